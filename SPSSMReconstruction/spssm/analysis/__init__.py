@@ -1,0 +1,1 @@
+"""What is made of a fit: measurements, errors, reports and experiments."""

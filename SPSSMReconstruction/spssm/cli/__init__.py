@@ -1,0 +1,43 @@
+"""The `spssm` command.
+
+Each other module here is a subcommand: its docstring is the help, and it has `add_arguments(parser)` and
+`run(options) -> exit status`. They import the engine inside `run`, so that `--help` stays quick.
+"""
+
+import argparse
+import importlib
+import pkgutil
+import sys
+from collections.abc import Sequence
+
+from spssm import __version__
+from spssm.errors import InputError
+
+BAD_INPUT = 2
+NOT_TRUSTED = 3
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="spssm", description="A 3D femur or tibia from calibrated X-rays.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for module in pkgutil.iter_modules(__path__):
+        command = importlib.import_module(f"{__name__}.{module.name}")
+        subparser = commands.add_parser(module.name, help=command.__doc__, description=command.__doc__)
+        command.add_arguments(subparser)
+        subparser.set_defaults(run=command.run)
+    options = parser.parse_args(arguments)
+    try:
+        return options.run(options)
+    except (InputError, OSError) as error:
+        print("spssm:", *str(error).split(), file=sys.stderr)
+        return BAD_INPUT
+    except KeyboardInterrupt:
+        return 130
+
+
+def show_progress(fraction: float, step: str) -> None:
+    """Progress goes to a terminal only, so that scripts see nothing but messages on stderr."""
+    if sys.stderr.isatty():
+        line = f"{fraction:4.0%} {step}" if fraction < 1 else ""
+        print(f"\r{line:<70.70}\r", end="", file=sys.stderr, flush=True)

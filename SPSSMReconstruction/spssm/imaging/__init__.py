@@ -1,0 +1,1 @@
+"""Cameras, radiographs, studies, calibration and projectors."""

@@ -1,0 +1,1 @@
+"""Surfaces, shape models and partitions."""
