@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from spssm.errors import InputError
+from spssm.imaging.distortion import Distortion
 from spssm.rigid import unit
 
 
@@ -23,12 +24,17 @@ class CameraUncertainty:
     rotation_deg: float
     translation_mm: float
 
+    def __post_init__(self) -> None:
+        if not (0 < self.rotation_deg <= 180 and 0 < self.translation_mm < np.inf):
+            raise InputError("a camera's 'uncertainty' needs a positive 'rotation_deg' and 'translation_mm'")
+
 
 @dataclass(frozen=True, eq=False)
 class Camera:
     projection: np.ndarray
     """(3, 4), scaled on creation so that depth is in mm. It gives undistorted pixels."""
     uncertainty: CameraUncertainty | None = None
+    distortion: Distortion | None = None
 
     def __post_init__(self) -> None:
         try:
@@ -54,6 +60,18 @@ class Camera:
     def focal_px(self) -> float:
         return float(np.sqrt(abs(np.linalg.det(self.projection[:, :3]))))
 
+    @property
+    def mirrored(self) -> bool:
+        """Whether the image is as seen from the detector, and not from the source."""
+        return bool(np.linalg.det(self.projection[:, :3]) < 0)
+
+    @property
+    def intrinsics(self) -> np.ndarray:
+        """K in projection = K [R | t], where R is a rotation. K[0, 0] is negative if the image is mirrored."""
+        inverse = np.linalg.inv(self.projection[:, :3])
+        upper = np.linalg.inv(np.linalg.cholesky(inverse.T @ inverse).T)
+        return np.triu(upper) * [-1 if self.mirrored else 1, 1, 1]
+
     def depth(self, points: np.ndarray) -> np.ndarray:
         return points @ self.axis + self.projection[2, 3]
 
@@ -69,11 +87,11 @@ class Camera:
 
     def distort(self, pixels: np.ndarray) -> np.ndarray:
         """Pixels of `projection` to pixels of the stored image."""
-        return pixels
+        return self.distortion.distort(pixels) if self.distortion else pixels
 
     def undistort(self, pixels: np.ndarray) -> np.ndarray:
         """Pixels of the stored image to pixels of `projection`."""
-        return pixels
+        return self.distortion.undistort(pixels) if self.distortion else pixels
 
     def transformed(self, pose: np.ndarray) -> "Camera":
         """The camera carried along by `pose`: it sees `pose @ x` where this one sees `x`."""
@@ -82,16 +100,24 @@ class Camera:
     def to_json(self) -> dict[str, Any]:
         """The keys that a study's view or a camera file holds."""
         keys: dict[str, Any] = {"projection": self.projection.tolist()}
+        if self.distortion:
+            keys["distortion"] = self.distortion.to_json()
         if self.uncertainty:
             keys["uncertainty"] = vars(self.uncertainty)
         return keys
 
     @classmethod
     def from_json(cls, keys: Mapping[str, Any]) -> "Camera":
+        if keys.get("pose_known") is False:
+            raise InputError(
+                "this calibration is from a flat phantom or a grid, which fixes neither pose nor mirroring: "
+                "give it as --intrinsics, with fiducials or with the C-arm's angles"
+            )
         if "projection" not in keys:
             raise InputError("the camera has no 'projection'")
         uncertainty = CameraUncertainty(**keys["uncertainty"]) if keys.get("uncertainty") else None
-        return cls(keys["projection"], uncertainty)
+        distortion = Distortion.from_json(keys["distortion"]) if keys.get("distortion") else None
+        return cls(keys["projection"], uncertainty, distortion)
 
 
 def look_at(
