@@ -11,6 +11,9 @@ from spssm.errors import InputError
 from spssm.shape.surface import Surface
 from spssm.shape.surface_files import from_polydata, to_polydata
 
+VERTEX_COUNT = 10_000
+"""Of a model's mesh: enough to fit detail."""
+
 
 def remesh(surface: Surface, vertex_count: int, carried: np.ndarray | None = None) -> tuple[Surface, np.ndarray]:
     """A closed surface again with about `vertex_count` evenly spread vertices, and `carried` (V, C) values on them.

@@ -1,15 +1,22 @@
 """Surfaces to and from VTK and files."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 from vtkmodules.util.numpy_support import numpy_to_vtk, numpy_to_vtkIdTypeArray, vtk_to_numpy
 from vtkmodules.vtkCommonCore import vtkPoints
 from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkPolyData
-from vtkmodules.vtkIOPLY import vtkPLYReader, vtkPLYWriter
+from vtkmodules.vtkIOPLY import vtkPLYWriter
 
+from spssm.errors import InputError
+from spssm.shape.repair import repaired
 from spssm.shape.surface import Surface
 from spssm.storage import existing_file, staged_file
+
+MESH_TYPES = (".ply", ".stl", ".obj", ".vtk", ".vtp")
+LABEL_MAP_TYPES = (".nrrd", ".nhdr", ".nii", ".nii.gz", ".mha", ".mhd")
+MAX_SURFACE_BYTES = 2**30
 
 
 def to_polydata(surface: Surface) -> vtkPolyData:
@@ -27,11 +34,41 @@ def from_polydata(polydata: vtkPolyData) -> Surface:
     return Surface(vtk_to_numpy(polydata.GetPoints().GetData()).astype(float), triangles)
 
 
-def read_surface(path: Path | str) -> Surface:
-    reader = vtkPLYReader()
-    reader.SetFileName(str(existing_file(path, "surface")))
-    reader.Update()
-    return from_polydata(reader.GetOutput())
+def read_surface(path: Path | str, label: int | None = None) -> Surface:
+    """One closed bone surface in LPS with outward normals, from a mesh or from a label map's `label`."""
+    path = existing_file(path, "surface")
+    if not is_surface_file(path):
+        raise InputError(f"{path} is not a surface or a label map: use {', '.join(MESH_TYPES + LABEL_MAP_TYPES)}")
+    if path.stat().st_size > MAX_SURFACE_BYTES:
+        raise InputError(f"{path} is larger than {MAX_SURFACE_BYTES >> 20} MB")
+    # The readers load libraries that writing a result does not need.
+    if path.suffix.lower() in MESH_TYPES:
+        from spssm.shape.mesh_files import read_mesh
+
+        polydata = read_mesh(path)
+    else:
+        from spssm.shape.label_maps import read_label_map
+
+        polydata = read_label_map(path, label)
+    return repaired(from_polydata(polydata), str(path))
+
+
+def is_surface_file(path: Path) -> bool:
+    return path.name.lower().endswith(MESH_TYPES + LABEL_MAP_TYPES)
+
+
+def surface_paths(paths: Iterable[Path | str]) -> list[Path]:
+    """These files, and the surface files directly in these folders, each once."""
+    found: dict[Path, Path] = {}
+    for path in map(Path, paths):
+        if path.is_dir():
+            files = [file for file in sorted(path.iterdir()) if is_surface_file(file) and file.name[0] != "."]
+            if not files:
+                raise InputError(f"{path} holds no surface or label map ({', '.join(MESH_TYPES + LABEL_MAP_TYPES)})")
+        else:
+            files = [existing_file(path, "surface")]
+        found |= {file.resolve(): file for file in files}
+    return list(found.values())
 
 
 def write_surface(path: Path | str, surface: Surface) -> None:
