@@ -67,9 +67,8 @@ class Grid:
         return np.ascontiguousarray(0.7 * field, np.float32)
 
     def distance_to(self, surface: Surface):
-        """Exact to the tangent plane near the surface, and to the nearest vertex or triangle centre elsewhere."""
-        points = np.vstack([surface.vertices, surface.vertices[surface.triangles].mean(axis=1)])
-        normals = np.vstack([surface.normals, surface.normals[surface.triangles].mean(axis=1)])
+        """To the tangent plane near the surface, and to the nearest point elsewhere."""
+        points, normals = _dense_samples(surface, self.spacing)
         cells = np.rint((points - self.low) / self.spacing).astype(int)[:, ::-1]
         within = np.flatnonzero(((cells >= 0) & (cells < self.shape)).all(axis=1))
         owners = np.full(self.shape, -1, np.int32)
@@ -82,6 +81,7 @@ class Grid:
         length = np.sqrt(sum(offset**2 for offset in offsets))
         regions = ndimage.label(length > 1.6 * self.spacing)[0]
         sides = np.float32(np.sign(np.bincount(regions.ravel(), np.sign(height).ravel())))
+        assert set(sides[1:]) >= {-1, 1}, "the samples do not part the inside from the outside"
         return np.where(regions > 0, sides.take(regions) * length, height)
 
     def volume(self, voxels, division=1):
@@ -130,6 +130,17 @@ def beyond_plane(volume, point, normal):
     voxels = volume.voxels * _share_inside(-height, spacing)
     kept = np.flatnonzero(voxels.any(axis=(1, 2)))
     return Volume(voxels[kept[0] : kept[-1] + 1], volume.index_to_world @ make_pose(np.eye(3), (0, 0, kept[0])))
+
+
+def _dense_samples(surface, spacing):
+    """Points and normals no more than `spacing` apart, so that the voxels near them form a shell without holes."""
+    corners = np.hstack([surface.vertices, surface.normals])[surface.triangles]
+    longest = np.linalg.norm(corners[..., :3] - np.roll(corners[..., :3], 1, axis=1), axis=2).max(axis=1)
+    divisions, samples = np.ceil(longest / spacing).astype(int).clip(1), []
+    for count in np.unique(divisions):
+        shares = np.array([(a, b, count - a - b) for a in range(count + 1) for b in range(count + 1 - a)]) / count
+        samples.append((shares @ corners[divisions == count]).reshape(-1, 6))
+    return np.hsplit(np.vstack(samples), 2)
 
 
 def _share_inside(distance, width_mm):

@@ -91,7 +91,7 @@ def hip(rng, number):
     outward = unit((shaft - head) * (1, 1, 0))
     neck = head + 22 * outward - (0, 0, 18)
     pelvis_pose = turn_about(np.radians(rng.uniform((-10, -8, 0), (10, 8, 25))), (0, 0, 0), head)
-    grid = Grid(head - (200, 140, 240), head + (140, 150, 190), 4.0)
+    grid = Grid(head - (200, 140, 240), np.add(head, (140, 150, 190)), 4.0)
     trunk = grid.ellipsoid(head + np.array([-85, 10, 55]), rng.uniform((165, 95, 190), (195, 120, 230)))
     thigh = grid.rod(shaft - (10, 0, 0), shaft_centre(femur, 0.3), *rng.uniform((75, 58), (92, 70)))
     volumes = [
