@@ -22,7 +22,7 @@ def line_integrals(voxels: np.ndarray, index_to_world: np.ndarray, camera: Camer
     """
     to_index = np.linalg.inv(index_to_world)[2::-1]
     source = to_index @ np.append(camera.source, 1)
-    directions = to_index[:, :3].astype(np.float32) @ _rays(camera, size)
+    directions = to_index[:, :3].astype(np.float32) @ pixel_rays(camera, size)
     spacings = 1 / np.linalg.norm(to_index[:, :3], axis=1)
     sums = np.zeros(directions.shape[1], np.float32)
     # Slices that face the central ray serve all rays but those that cross them very obliquely.
@@ -43,9 +43,10 @@ def line_integrals(voxels: np.ndarray, index_to_world: np.ndarray, camera: Camer
 
 
 @lru_cache(maxsize=2)
-def _rays(camera: Camera, size: tuple[int, int]) -> np.ndarray:
+def pixel_rays(camera: Camera, size: tuple[int, int]) -> np.ndarray:
+    """(3, N): unit directions through all pixels, row by row."""
     return np.ascontiguousarray(
-        camera.rays(np.dstack(np.indices(size[::-1], float)[::-1])).reshape(-1, 3).T, np.float32
+        camera.rays(np.ascontiguousarray(np.indices(size, float).T)).reshape(-1, 3).T, np.float32
     )
 
 

@@ -24,10 +24,9 @@ def thickness(surface: Surface, camera: Camera, size: tuple[int, int]) -> np.nda
 
     `size` is (width, height). With a distorted camera, values are interpolated from rays half a pixel apart.
     """
-    undistorted = _undistorted_grid(camera, size)
-    if undistorted is None:
+    if not camera.distortion:
         return _pinhole_thickness(surface, camera.projection, size)
-    to_grid, grid_size, places = undistorted
+    to_grid, grid_size, places = _undistorted_grid(camera, size)
     fine = _pinhole_thickness(surface, to_grid @ camera.projection, grid_size)
     inside = ndimage.map_coordinates(fine, places, order=0) > 0
     return inside * ndimage.map_coordinates(fine, places, order=1)
@@ -54,12 +53,9 @@ def shell_attenuation(outer_mm: np.ndarray, core_mm: np.ndarray) -> np.ndarray:
 
 
 @lru_cache(maxsize=8)
-def _undistorted_grid(camera: Camera, size: tuple[int, int]) -> tuple[np.ndarray, tuple[int, int], np.ndarray] | None:
+def _undistorted_grid(camera: Camera, size: tuple[int, int]) -> tuple[np.ndarray, tuple[int, int], np.ndarray]:
     """A finer pinhole grid over a distorted image: the matrix to it, its size, and each pixel's (row, column) on it."""
-    probes = np.array([[0.0, 0.0], [0.3, 0.8], [1.0, 0.1], [1.0, 1.0]]) * size
-    if np.array_equal(camera.undistort(probes), probes):
-        return None
-    places = np.moveaxis(2 * camera.undistort(np.dstack(np.indices(size[::-1], float)[::-1])), -1, 0)
+    places = np.moveaxis(2 * camera.undistort(np.indices(size, float).T), -1, 0)
     low = np.floor(places.min(axis=(1, 2)))
     width, height = (places.max(axis=(1, 2)) - low + 2).astype(int)
     return np.array([[2, 0, -low[0]], [0, 2, -low[1]], [0, 0, 1]]), (width, height), (places - low[:, None, None])[::-1]
