@@ -63,6 +63,21 @@ class Pairing:
         kept = covered[their_vertices]
         return np.concatenate([vertices, their_vertices[kept]]), np.concatenate([their_points, points[kept]])
 
+    def misfit(self, mesh: Cloud, covered: np.ndarray) -> float:
+        """The RMS gap in grains, both ways, with no gap counting for more than six.
+
+        Points inside the mesh that do not face as it does are a cut face or a marrow canal, and do not count.
+        """
+        vertices, agreement = self.nearest_vertices(mesh)
+        offsets = (self.cloud.points - mesh.points[vertices]) / self._grain
+        heights = np.einsum("nd,nd->n", offsets, mesh.normals[vertices])
+        back = _gaps(offsets, mesh.normals[vertices])[(heights > 0) | (agreement > 0.7) | covered.all()]
+        own = mesh.subset(np.flatnonzero(covered)[::6])
+        points = self._tree.query(own.keys(self._grain), eps=0.5)[1]
+        there = _gaps((self.cloud.points[points] - own.points) / self._grain, self.cloud.normals[points])
+        squares = [np.mean(np.minimum(gaps, 6) ** 2) if len(gaps) else 36 for gaps in (there, back)]
+        return float(np.sqrt(np.mean(squares)))
+
     def nearest_vertices(self, mesh: Cloud) -> tuple[np.ndarray, np.ndarray]:
         """For each point, the nearest vertex whichever way it faces, and the cosine between their normals."""
         vertices = _tree(mesh.points).query(self.cloud.points, eps=0.5)[1]
@@ -80,7 +95,7 @@ class SmoothFields:
 
     @cached_property
     def anatomical(self) -> np.ndarray:
-        """(K, V, 3): pose, size, length, torsion, head size and the model's modes. None turns left into right."""
+        """(K, V, 3): pose, size, length, torsion, bends, head size and the model's modes. None mirrors."""
         arms = self.mean.vertices - self.mean.centroid
         axes = np.eye(3)
         height = arms[:, 2:] / np.ptp(arms[:, 2])
@@ -96,6 +111,10 @@ class SmoothFields:
             share = np.clip((end * height - 0.2) / 0.12, 0, 1)
             turn, widen = np.cross(axes[2], arms), arms * (1, 1, 0)
             general += [0.3 * share * turn, 0.08 * share * widen, *(3 * self.grain * share * axis for axis in axes)]
+        for level in (-0.33, -0.12, 0.12, 0.33):
+            middle = level * np.ptp(arms[:, 2]) + (arms[:, 2].max() + arms[:, 2].min()) / 2
+            beyond = np.clip(0.5 + np.sign(level) * (arms[:, 2:] - middle) / (40 * self.grain), 0, 1)
+            general += [0.06 * beyond * np.cross(axis, arms - middle * axes[2]) for axis in axes[:2]]
         if "head_centre" in self._model.landmarks:
             spokes = self.mean.vertices - self._model.landmark("head_centre", self.mean.vertices)
             share = np.clip(3 - np.linalg.norm(spokes, axis=1, keepdims=True) / (14 * self.grain), 0, 1)
@@ -114,8 +133,8 @@ class SmoothFields:
 
     def fit(
         self, pairing: Pairing, start: Surface, covered: np.ndarray, reaches: tuple[float, ...], free: bool = False
-    ) -> tuple[Surface, float]:
-        """`start` moved along the fields, one step per reach (in grains), and the RMS gap in grains before the last."""
+    ) -> Surface:
+        """`start` moved along the fields, one step per reach (in grains)."""
         basis = self.anatomical[:, self.probes]
         if free:
             per_axis = np.einsum("vm,ij->mivj", self.free[self.probes], np.eye(3, dtype=np.float32))
@@ -127,8 +146,7 @@ class SmoothFields:
             here, there = pairing.pairs(probes, covered[self.probes], stride=4)
             offsets, normals = cloud.points[there] - probes.points[here], cloud.normals[there]
             gaps = np.einsum("nd,nd->n", offsets, normals) / self.grain
-            distances = np.maximum(np.abs(gaps), np.linalg.norm(offsets, axis=1) / self.grain - 5)
-            trust = _trust(normals, probes.normals[here], distances / reach)
+            trust = _trust(normals, probes.normals[here], _gaps(offsets / self.grain, normals) / reach)
             # Neighbouring pairs err together, so each counts for much less than its precision.
             weights = np.sqrt(trust) / (2 * reach)
             rows = ((normals * (weights / self.grain)[:, None]).astype(np.float32)[:, None] @ by_probe[here])[:, 0]
@@ -136,7 +154,7 @@ class SmoothFields:
             anatomical, local = np.split(amounts.astype(np.float32), [len(self.anatomical)])
             moved = start.vertices + np.tensordot(anatomical, self.anatomical, 1)
             surface = start.with_vertices(moved + self.free @ local.reshape(-1, 3) if free else moved)
-        return surface, float(np.sqrt(np.mean(np.minimum(distances, 6) ** 2)))
+        return surface
 
 
 def fit_vertices(start: Surface, cloud: Cloud, covered: np.ndarray) -> Surface:
@@ -201,6 +219,11 @@ def _smooth_solution(
 
     slope = rows.T @ gaps - (roughness @ displacement).ravel()
     return cg(LinearOperator(data.shape, apply, dtype=float), slope, maxiter=20)[0].reshape(-1, 3)
+
+
+def _gaps(offsets: np.ndarray, normals: np.ndarray) -> np.ndarray:
+    """Distances in grains between pairs, less what is due to the spacing of the points along the surface."""
+    return np.maximum(np.abs(np.einsum("nd,nd->n", offsets, normals)), np.linalg.norm(offsets, axis=1) - 5)
 
 
 def _trust(normals: np.ndarray, other_normals: np.ndarray, distances: np.ndarray) -> np.ndarray:

@@ -14,11 +14,11 @@ from spssm.shape.pose_search import PoseSearch
 from spssm.shape.remesh import VERTEX_COUNT, remesh
 from spssm.shape.surface import MIRROR, Surface
 
-MAX_MISFIT = 2.6
+MAX_MISFIT = 2.5
 """In grains. A surface that the model's own modes leave farther off is another bone."""
 MIN_SIZE, MAX_SIZE = 0.42, 1.6
 """Of a femur or tibia, against the mean adult's. Beyond these the file's unit is likelier to be wrong."""
-_CLEAR_RATIO = 1.15
+_CLEAR_RATIO = 1.3
 _WHOLE = -np.inf, np.inf
 
 
@@ -35,7 +35,7 @@ class Match:
     span: tuple[float, float]
     """The heights on the mean between which the surface has bone all round; infinite at an end that is not cut."""
     misfit: float
-    other_side: "Match | None" = None
+    other_side_misfit: float = np.inf
 
     @property
     def mirrored(self) -> bool:
@@ -47,7 +47,7 @@ class Match:
 
     @property
     def side_is_clear(self) -> bool:
-        return self.other_side is None or self.other_side.misfit > _CLEAR_RATIO * self.misfit
+        return self.other_side_misfit > _CLEAR_RATIO * self.misfit
 
     @property
     def is_whole(self) -> bool:
@@ -70,7 +70,7 @@ class Match:
         """The model's mesh within a millimetre or so of the surface, in the model's frame."""
         fields = _prepared(self.model)[1]
         pairing = Pairing(Cloud.of(self.surface, 5000).transformed(self.pose), fields.grain)
-        return fields.fit(pairing, self.rough, self.covered, (5, 4, 3, 2, 1.5, 1, 1), free=True)[0]
+        return fields.fit(pairing, self.rough, self.covered, (5, 4, 3, 2, 1.5, 1, 1), free=True)
 
     def laid_on(self, start: Surface, covered: np.ndarray) -> Surface:
         """`start`, a mesh near the surface in the model's frame, laid on it; still in that frame."""
@@ -88,23 +88,22 @@ class Match:
 def match_models(models: Sequence[ShapeModel], surface: Surface) -> Match:
     """The upright model, as it is or mirrored, that fits a closed surface in any pose best."""
     cloud = Cloud.of(surface, 4000)
-    placed = []
+    matches = []
     for model in models:
         for flip in (np.eye(4), MIRROR):
             flipped = cloud.transformed(flip).subset(slice(None, None, 4))
-            pose, misfit = _prepared(model)[0].best(flipped.points, flipped.normals)
-            placed.append((misfit, model, pose @ flip))
-    least = min(misfit for misfit, _, _ in placed)
-    likely = {model for misfit, model, _ in placed if misfit < least + 0.12}
-    matches = [_fitted(model, surface, pose, cloud) for _, model, pose in placed if model in likely]
+            matches.append(
+                _fitted(model, surface, _prepared(model)[0].best(flipped.points, flipped.normals) @ flip, cloud)
+            )
     best, *others = sorted(matches, key=lambda match: match.misfit)
-    return replace(best, other_side=next(match for match in others if match.model is best.model))
+    return replace(best, other_side_misfit=next(match.misfit for match in others if match.model is best.model))
 
 
 def recognise(surface: Surface, name: str = "the surface") -> Match | None:
     """The match with the shipped femur or tibia, or None if the surface is neither."""
     match = match_models([shipped_model(bone) for bone in BONES], surface)
-    if not match.resembles:
+    # A real femur or tibia fits one side far better than the other. A rod or a ball fits both alike.
+    if not (match.resembles and match.side_is_clear):
         return None
     size = abs(np.linalg.det(match.pose)) ** (-1 / 3)
     if not MIN_SIZE <= size <= MAX_SIZE:
@@ -130,9 +129,11 @@ def _fitted(model: ShapeModel, surface: Surface, pose: np.ndarray, cloud: Cloud)
     fields = _prepared(model)[1]
     pairing = Pairing(cloud.transformed(pose), fields.grain)
     shape = model.mean
-    for reaches in ((8, 6, 4), (3, 2, 2, 2)):
-        shape, misfit = fields.fit(pairing, shape, _covered(model, _span(model, shape, pairing)), reaches)
-    return Match(model, surface, pose, shape, _span(model, shape, pairing), misfit)
+    for reaches in ((8, 6, 4), (4, 3, 3), (2, 2)):
+        shape = fields.fit(pairing, shape, _covered(model, _span(model, shape, pairing)), reaches)
+    span = _span(model, shape, pairing)
+    misfit = pairing.misfit(Cloud(shape.vertices, shape.normals), _covered(model, span))
+    return Match(model, surface, pose, shape, span, misfit)
 
 
 def _span(model: ShapeModel, shape: Surface, pairing: Pairing) -> tuple[float, float]:

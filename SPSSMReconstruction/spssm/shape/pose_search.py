@@ -27,8 +27,8 @@ class PoseSearch:
         table[tuple(cells.T)] = np.arange(len(cells))
         self._nearest = table[tuple(distance_transform_edt(table < 0, return_distances=False, return_indices=True))]
 
-    def best(self, points: np.ndarray, normals: np.ndarray) -> tuple[np.ndarray, float]:
-        """The similarity that takes evenly spread `points` (N, 3) onto the template, and its misfit from 0 to 1."""
+    def best(self, points: np.ndarray, normals: np.ndarray) -> np.ndarray:
+        """The similarity that takes evenly spread `points` (N, 3) onto the template."""
         linear, shift = self._starts(points)
         first_sizes = np.linalg.norm(linear[:, 0], axis=1)
         for point_count, steps, kept in ((80, 4, max(len(linear) // 8, 12)), (160, 5, 6), (400, 4, 1)):
@@ -37,7 +37,7 @@ class PoseSearch:
                 linear, shift, misfits = self._improved(points[chosen], normals[chosen], linear, shift, first_sizes)
             order = np.argsort(misfits)[:kept]
             linear, shift, first_sizes = linear[order], shift[order], first_sizes[order]
-        return make_pose(linear[0], shift[0]), float(misfits.min())
+        return make_pose(linear[0], shift[0])
 
     def _starts(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each likely direction is taken for the shaft's, and the points for the whole bone or for either end."""

@@ -2,14 +2,13 @@
 
 from functools import lru_cache
 
-import numpy as np
-
 from spssm.errors import InputError
 from spssm.shape.caps import spanned
 from spssm.shape.distance import Locator, SurfacePoints
 from spssm.shape.matching import Match, match_models, recognise
 from spssm.shape.model import ShapeModel
 from spssm.shape.model_files import shipped_model
+from spssm.shape.partition import Partition
 from spssm.shape.surface import Surface
 
 
@@ -21,11 +20,7 @@ def identify(surface: Surface, bone: str | None = None, side: str | None = None,
     if bone not in (None, match.model.bone):
         raise InputError(f"{name} is a {match.model.bone} by its shape, not a {bone}")
     if side not in (None, match.side):
-        if match.side_is_clear:
-            raise InputError(f"{name} is a {match.side} {match.model.bone} by its shape, not a {side} one")
-        return match.other_side or match
-    if side is None and not match.side_is_clear:
-        raise InputError(f"the shape of {name} does not show whether it is a left or a right {match.model.bone}")
+        raise InputError(f"{name} is a {match.side} {match.model.bone} by its shape, not a {side} one")
     return match
 
 
@@ -41,10 +36,10 @@ def register_model(model: ShapeModel, surface: Surface, side: str | None = None,
             raise InputError(f"{name} does not look like the model's bone")
         return match.registered
     match = identify(surface, model.bone, side, name)
-    places = places_on_shipped(model)
-    if places is None:
+    if has_shipped_mesh(model):
         vertices = match.registered.vertices
     else:
+        places = places_on_shipped(model)
         covered = places.interpolation @ ~match.covered == 0
         covered[model.cap] = False
         left = model.for_side("left").mean
@@ -53,10 +48,13 @@ def register_model(model: ShapeModel, surface: Surface, side: str | None = None,
     return model.for_side(str(match.side)).mean.with_vertices(vertices)
 
 
+def has_shipped_mesh(model: ShapeModel) -> bool:
+    """As every model that is built from whole femurs or tibias has."""
+    return Partition.whole(shipped_model(str(model.bone)).mean).fits(model.mean)
+
+
 @lru_cache(maxsize=4)
-def places_on_shipped(model: ShapeModel) -> SurfacePoints | None:
-    """Where each vertex of a femur or tibia model lies on the shipped mesh; None if it has that mesh."""
-    shipped = shipped_model(str(model.bone))
-    if np.array_equal(model.for_side("left").mean.triangles, shipped.mean.triangles):
-        return None
-    return Locator(match_models([shipped], model.mean).registered).closest(model.mean.vertices)
+def places_on_shipped(model: ShapeModel) -> SurfacePoints:
+    """Where each vertex of a femur or tibia model lies on the shipped mesh."""
+    registered = match_models([shipped_model(str(model.bone))], model.mean).registered
+    return Locator(registered).closest(model.mean.vertices)

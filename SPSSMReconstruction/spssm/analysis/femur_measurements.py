@@ -1,0 +1,204 @@
+"""The femur's parts, axes and measurements."""
+
+from functools import cached_property
+
+import numpy as np
+
+from spssm.analysis.anatomy import (
+    Anatomy,
+    Definition,
+    Reading,
+    across,
+    angle_in_plane,
+    around,
+    band,
+    direction,
+    length_reading,
+    ramp,
+    span_reading,
+)
+from spssm.shape.model import ShapeModel
+
+_NECK_LEVEL = 1.15
+"""In head radii from the head's centre: where a neck is narrowest."""
+
+
+def femur_parts(shipped: ShapeModel, places: np.ndarray) -> dict[str, np.ndarray]:
+    """How fully each of `places` (V, 3) on the shipped mean belongs to each part."""
+    mean = shipped.mean.vertices
+    mark = {name: shipped.landmark(name, mean) for name in shipped.landmarks}
+    below_top, above_bottom = mean[:, 2].max() - places[:, 2], places[:, 2] - mean[:, 2].min()
+    # The head's landmark is a ring round its equator, so the ring's normal is the neck's axis.
+    equator = mean[shipped.landmarks["head_centre"]] - mark["head_centre"]
+    neck_axis = np.linalg.svd(equator, full_matrices=False)[2][2]
+    along_neck = (places - mark["head_centre"]) @ (neck_axis * -np.sign(neck_axis[2]))
+    off_neck = np.sqrt(np.maximum(((places - mark["head_centre"]) ** 2).sum(axis=1) - along_neck**2, 0))
+    return {
+        "head": around(places, mark["head_centre"], 32) * ramp(along_neck, 11, 5),
+        "neck": band(along_neck, 12, 42) * ramp(off_neck, 29, 24),
+        "upper shaft": band(below_top, 92, 168),
+        "lower shaft": band(above_bottom, 85, 165),
+        "medial condyle": around(places, mark["medial_condyle"], 22),
+        "lateral condyle": around(places, mark["lateral_condyle"], 22),
+        "medial epicondyle": around(places, mark["medial_epicondyle"], 18),
+        "lateral epicondyle": around(places, mark["lateral_epicondyle"], 18),
+        "distal end": ramp(above_bottom, 16, 13),
+    }
+
+
+class Femur(Anatomy):
+    @cached_property
+    def head(self) -> tuple[np.ndarray, float]:
+        return self.patch("head").sphere()
+
+    @cached_property
+    def neck_centre(self) -> np.ndarray:
+        (head_centre, radius), neck = self.head, self.patch("neck")
+        centre = neck.centre
+        for _ in range(4):
+            axis = direction(head_centre, centre)
+            centre = neck.section_centre(head_centre + _NECK_LEVEL * radius * axis, axis, thickness=3)
+        return centre
+
+    @cached_property
+    def upper_shaft(self) -> np.ndarray:
+        return self.shaft_line("upper shaft")
+
+    @cached_property
+    def epicondyles(self) -> np.ndarray:
+        return self.width_line("medial epicondyle", "lateral epicondyle")
+
+    @cached_property
+    def shaft_top(self) -> np.ndarray:
+        """The upper shaft axis, continued to the level of the head's centre."""
+        low, up = self.upper_shaft[1], direction(*self.upper_shaft[::-1])
+        return low + ((self.head[0] - low) @ up) * up
+
+    @cached_property
+    def long_axis(self) -> np.ndarray:
+        """(2, 3): from the base of the neck, on the upper shaft axis, to midway between the epicondyles."""
+        return np.array([(self.shaft_top + self.upper_shaft[0]) / 2, self.epicondyles.mean(axis=0)])
+
+    @cached_property
+    def knee_frame(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """The medial, anterior and proximal directions, and the condyles' most posterior points (2, 3)."""
+        up, condyles = direction(*self.long_axis[::-1]), (self.patch("medial condyle"), self.patch("lateral condyle"))
+        tangent = np.array([condyle.centre for condyle in condyles])
+        for _ in range(4):
+            medial = across(tangent[0] - tangent[1], up)
+            anterior = across(self.long_axis[1] - tangent[0], up, medial)
+            tangent = np.array([condyle.farthest(-anterior) for condyle in condyles])
+        return medial, anterior, up, tangent
+
+    def anteversion(self) -> Reading:
+        return self._torsion("neck axis", self.neck_centre)
+
+    def murphy_anteversion(self) -> Reading:
+        return self._torsion("head to shaft", self.upper_shaft[0])
+
+    def _torsion(self, name: str, base: np.ndarray) -> Reading:
+        medial, anterior, _, tangent = self.knee_frame
+        line = self._through_head(base)
+        lines = {name: line, "posterior condylar line": tangent, "long axis": self.long_axis}
+        return Reading(angle_in_plane(line[1] - line[0], medial, anterior), lines)
+
+    def _through_head(self, base: np.ndarray) -> np.ndarray:
+        centre, radius = self.head
+        return np.array([centre + 2.5 * radius * direction(centre, base), centre])
+
+    def neck_shaft_angle(self) -> Reading:
+        neck, shaft = self._through_head(self.neck_centre), np.array([self.shaft_top, self.upper_shaft[1]])
+        angle = np.degrees(np.arccos(direction(*neck) @ direction(*shaft)))
+        return Reading(float(angle), {"neck axis": neck, "upper shaft axis": shaft})
+
+    def head_centre(self) -> Reading:
+        return Reading(self.head[0], {}, (self.head,))
+
+    def head_diameter(self) -> Reading:
+        return Reading(2 * self.head[1], {}, (self.head,))
+
+    def offset(self) -> Reading:
+        shaft, offset = np.array([self.shaft_top, self.upper_shaft[1]]), np.array([self.shaft_top, self.head[0]])
+        return Reading(float(np.linalg.norm(offset[1] - offset[0])), {"offset": offset, "upper shaft axis": shaft})
+
+    def length(self) -> Reading:
+        mechanical_axis = np.array([self.head[0], self.epicondyles.mean(axis=0)])
+        return length_reading(self.patch("head"), self.patch("distal end"), mechanical_axis)
+
+    def bow(self) -> Reading:
+        _, anterior, up, _ = self.knee_frame
+        lines = {"upper shaft axis": self.upper_shaft, "lower shaft axis": self.shaft_line("lower shaft")}
+        upper, lower = (angle_in_plane(line[0] - line[1], up, anterior) for line in lines.values())
+        return Reading(lower - upper, lines)
+
+    def bicondylar_width(self) -> Reading:
+        return span_reading("epicondylar line", self.epicondyles)
+
+
+_EPICONDYLES = ("medial epicondyle", "lateral epicondyle")
+_KNEE_FRAME = ("head", "upper shaft", "medial condyle", "lateral condyle", *_EPICONDYLES)
+
+FEMUR_DEFINITIONS = (
+    Definition(
+        "anteversion_deg",
+        "Anteversion",
+        "°",
+        "Neck centre to head centre against the posterior condylar line, seen along the long axis.",
+        ("neck", *_KNEE_FRAME),
+        Femur.anteversion,
+    ),
+    Definition(
+        "anteversion_murphy_deg",
+        "Anteversion (after Murphy)",
+        "°",
+        "Shaft centre below the lesser trochanter to head centre against the same line, seen the same way.",
+        _KNEE_FRAME,
+        Femur.murphy_anteversion,
+    ),
+    Definition(
+        "neck_shaft_angle_deg",
+        "Neck-shaft angle",
+        "°",
+        "Between the neck axis and the upper shaft axis, in 3D.",
+        ("head", "neck", "upper shaft"),
+        Femur.neck_shaft_angle,
+    ),
+    Definition(
+        "head_centre_mm", "Head centre", "mm", "Of the sphere that fits the head, in LPS.", ("head",), Femur.head_centre
+    ),
+    Definition(
+        "head_diameter_mm", "Head diameter", "mm", "Of the sphere that fits the head.", ("head",), Femur.head_diameter
+    ),
+    Definition(
+        "offset_mm",
+        "Offset",
+        "mm",
+        "From the head centre to the upper shaft axis, in 3D.",
+        ("head", "upper shaft"),
+        Femur.offset,
+    ),
+    Definition(
+        "length_mm",
+        "Length",
+        "mm",
+        "From the top of the head to the lowest point of the condyles, along the mechanical axis.",
+        ("head", "distal end", *_EPICONDYLES),
+        Femur.length,
+    ),
+    Definition(
+        "bow_deg",
+        "Anterior bow",
+        "°",
+        "Between the upper and the lower shaft axis, seen along the posterior condylar line.",
+        (*_KNEE_FRAME, "lower shaft"),
+        Femur.bow,
+    ),
+    Definition(
+        "bicondylar_width_mm",
+        "Bicondylar width",
+        "mm",
+        "The greatest distance between the epicondyles.",
+        _EPICONDYLES,
+        Femur.bicondylar_width,
+    ),
+)
