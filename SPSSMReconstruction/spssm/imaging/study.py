@@ -8,6 +8,7 @@ import numpy as np
 
 from spssm.errors import InputError
 from spssm.imaging.camera import Camera
+from spssm.shape.model import BONES, SIDES
 
 MAX_VIEWS = 64
 
@@ -47,6 +48,10 @@ class View:
             if mask.all():
                 raise InputError(f"the {bone} mask covers the whole image")
 
+    def shows(self, bone: str, fragment: str) -> bool:
+        named = self.segments.get(bone)
+        return named is None or (fragment in named if fragment else bool(named))
+
     @property
     def size(self) -> tuple[int, int]:
         """Width and height."""
@@ -68,12 +73,27 @@ class Study:
     """What the report should say of the cameras, such as what limits their scale."""
 
     def __post_init__(self) -> None:
-        if self.side not in ("left", "right"):
+        if self.side not in SIDES:
             raise InputError(f"the study's side must be 'left' or 'right', not {self.side!r}")
         if not self.bones or len(set(self.bones)) < len(self.bones):
             raise InputError("the study's 'bones' must name each bone to fit once")
         if not 2 <= len(self.views) <= MAX_VIEWS:
             raise InputError(f"a study has 2 to {MAX_VIEWS} views, not {len(self.views)}")
+        named = {"the study": {*self.start, *self.fractured, *self.opposite}}
+        for number, view in enumerate(self.views, 1):
+            named[f"view {number}"] = {
+                *view.masks,
+                *view.outlines,
+                *view.rough_outlines,
+                *view.landmarks,
+                *view.segments,
+            }
+        for place, bones in named.items():
+            for bone in bones - {*BONES, *self.bones}:
+                raise InputError(f"{place} names {bone!r}, which is neither {' nor '.join(BONES)}")
+        for bone, pose in self.start.items():
+            if not 0.1 < np.linalg.det(pose[:3, :3]) < 3:
+                raise InputError(f"the start pose of the {bone} mirrors it or changes its size too much")
 
     @property
     def moments(self) -> list[int]:

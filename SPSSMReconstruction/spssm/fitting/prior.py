@@ -1,0 +1,179 @@
+"""The shapes that a fit may take, as a function of parameters that are standard normal beforehand."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from spssm.fitting.joints import partition_joints, turned
+from spssm.fitting.residual_field import gaussian_basis
+from spssm.shape.model import ShapeModel
+from spssm.shape.partition import Partition
+from spssm.shape.surface import Surface
+
+SEGMENT_MODES = 25
+COARSE, MEDIUM, FINE = range(3)
+"""Levels of detail. Each frees more parameters."""
+
+
+@dataclass(frozen=True)
+class Spreads:
+    """Standard deviations of the prior. Fields are (width, deviation) in mm."""
+
+    modes: float = 1.0
+    size: float = 0.05
+    girth: float = 0.04
+    segment_modes: float = 0.5
+    segment_size: float = 0.02
+    twist_deg: float = 4.0
+    bend_deg: float = 1.0
+    shift_mm: float = 0.5
+    coarse_field: tuple[float, float] = (35.0, 1.0)
+    medium_field: tuple[float, float] = (14.0, 0.8)
+    fine_field: tuple[float, float] = (5.5, 0.5)
+    tail: float = 2.0
+    """Degrees of freedom of the Student's t that lets a deformed segment break free."""
+
+    def scaled(self, factor: float) -> "Spreads":
+        """Narrower, for a mean that is already close to the patient."""
+        fields = {name: value for name, value in vars(self).items() if name != "tail"}
+        narrow: dict[str, Any] = {
+            name: (v[0], v[1] * factor**0.5) if isinstance(v, tuple) else v * factor for name, v in fields.items()
+        }
+        return replace(self, **narrow)
+
+
+class ShapePrior:
+    """shape = joints(mean + whole-bone modes + segment modes + residual fields).
+
+    Parameters run from coarse to fine, so that a fit can free only the leading ones.
+    """
+
+    def __init__(self, model: ShapeModel, partition: Partition, spreads: Spreads) -> None:
+        self.model, self.partition, self.spreads = model, partition, spreads
+        mean = model.mean
+        self.mean = mean.vertices.astype(np.float32)
+        self.joints = partition_joints(partition)
+        self.weights = partition.blend_weights().astype(np.float32)
+        modes = model.modes * model.deviations[:, None, None].astype(np.float32)
+        centred = mean.vertices - mean.centroid
+        length_axis = np.linalg.eigh(centred.T @ centred)[1][:, -1]
+        girth = centred - np.outer(centred @ length_axis, length_axis)
+        resized = [
+            spreads.segment_size * weights[:, None] * (mean.vertices - np.average(mean.vertices, 0, weights))
+            for weights, segment in zip(self.weights.T, partition.segments, strict=True)
+            if segment.moves and self.joints and weights.any()
+        ]
+        whole = [*resized, spreads.size * centred, spreads.girth * girth, *(spreads.modes * modes)]
+        self.whole = np.stack(whole, axis=-1, dtype=np.float32)
+        """(V, 3, K): displacements of the whole mesh."""
+        self.local = np.ascontiguousarray(np.moveaxis(spreads.segment_modes * modes[:SEGMENT_MODES], 0, -1))
+        self.pivot_motions = [self.whole[joint.border].mean(axis=0) for joint in self.joints]
+        self.coarse = gaussian_basis(self.mean, *spreads.coarse_field)
+        self.medium = gaussian_basis(self.mean, *spreads.medium_field)
+        turn = np.radians([spreads.twist_deg, spreads.bend_deg, spreads.bend_deg])
+        self.joint_turns = [joint.axes * turn[:, None] for joint in self.joints]
+        sizes = {
+            "joints": 6 * len(self.joints),
+            "whole": self.whole.shape[2],
+            "coarse": 3 * self.coarse.shape[1],
+            "local": self.weights.shape[1] * self.local.shape[2],
+            "medium": 3 * self.medium.shape[1],
+        }
+        ends = pairwise(np.cumsum([0, *sizes.values()]).tolist())
+        self.blocks = {name: slice(*pair) for name, pair in zip(sizes, ends, strict=True)}
+        joint_groups = [np.arange(6) + 6 * index for index in range(len(self.joints))]
+        self.deformities = joint_groups + list(sizes["joints"] + np.arange(len(resized))[:, None])
+        """Groups of parameters with heavy tails."""
+
+    @cached_property
+    def fine(self) -> np.ndarray:
+        width, deviation = self.spreads.fine_field
+        # With normals among the coordinates, a bump stays on its own side of a thin part or a narrow gap.
+        return gaussian_basis(np.hstack([self.mean, width * self.normals]), width, deviation)
+
+    @cached_property
+    def normals(self) -> np.ndarray:
+        return self.model.mean.normals.astype(np.float32)
+
+    def count(self, detail: int) -> int:
+        """How many parameters are free at this level of detail."""
+        if detail == COARSE:
+            return self.blocks["coarse"].stop
+        return self.blocks["medium"].stop + (self.fine.shape[1] if detail == FINE else 0)
+
+    def precisions(self, parameters: np.ndarray, freedom: float) -> np.ndarray:
+        """The prior's diagonal. `freedom` (0 to 1) loosens every joint until the evidence has shown which are bent."""
+        precisions, tail = np.ones(len(parameters)), self.spreads.tail
+        for group in self.deformities:
+            energy = parameters[group] @ parameters[group] + 30 * freedom * len(group)
+            precisions[group] = min(1.0, (tail + len(group)) / (tail + energy))
+        return precisions
+
+    def surface(self, parameters: np.ndarray) -> Surface:
+        points = self._unjointed(parameters, slice(None))
+        for index, joint in enumerate(self.joints):
+            rotation, shift, pivot = self._joint_motion(parameters, index)
+            points = pivot + turned(points - pivot, rotation, joint.shares) + joint.shares[:, None] * shift
+        return self.model.mean.with_vertices(points)
+
+    def derivatives(self, parameters: np.ndarray, vertices: np.ndarray, directions: np.ndarray) -> np.ndarray:
+        """(N, P): how far each of `vertices` (N,) moves along its direction (N, 3) per unit of each parameter."""
+        rows = np.zeros((len(vertices), len(parameters)), np.float32)
+        directions, blocks = directions.astype(np.float32), self.blocks
+        points, passed = self._unjointed(parameters, vertices), []
+        for index, joint in enumerate(self.joints):
+            rotation, shift, pivot = self._joint_motion(parameters, index)
+            shares = joint.shares[vertices]
+            arms = turned(points - pivot, rotation, shares)
+            points = pivot + arms + shares[:, None] * shift
+            passed.append((index, rotation, shares, arms))
+        for index, rotation, shares, arms in reversed(passed):
+            pulls = shares[:, None] * directions
+            torques = turned(np.cross(arms, pulls), -rotation / 2, shares)
+            rows[:, 6 * index : 6 * index + 3] = torques @ self.joint_turns[index].T
+            rows[:, 6 * index + 3 : 6 * index + 6] = pulls * self.spreads.shift_mm
+            before = turned(directions, -rotation, shares)
+            rows[:, blocks["whole"]] += (directions - before) @ self.pivot_motions[index]
+            directions = before
+
+        def along(basis: np.ndarray) -> np.ndarray:
+            return (directions[:, None] @ basis[vertices])[:, 0]
+
+        def products(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+            return (first[:, :, None] * second[:, None]).reshape(len(vertices), first.shape[1] * second.shape[1])
+
+        rows[:, blocks["whole"]] += along(self.whole)
+        rows[:, blocks["coarse"]] = products(directions, self.coarse[vertices])
+        if len(parameters) > self.count(COARSE):
+            rows[:, blocks["local"]] = products(self.weights[vertices], along(self.local))
+            rows[:, blocks["medium"]] = products(directions, self.medium[vertices])
+        if len(parameters) > self.count(MEDIUM):
+            outward = np.einsum("nd,nd->n", directions, self.normals[vertices])
+            rows[:, blocks["medium"].stop :] = outward[:, None] * self.fine[vertices]
+        return rows
+
+    def _unjointed(self, parameters: np.ndarray, vertices: np.ndarray | slice) -> np.ndarray:
+        values, blocks = parameters.astype(np.float32), self.blocks
+
+        def mixed(basis: np.ndarray, mixture: np.ndarray) -> np.ndarray:
+            return (basis[vertices].reshape(-1, basis.shape[2]) @ mixture).reshape(-1, 3, *mixture.shape[1:])
+
+        points = self.mean[vertices] + mixed(self.whole, values[blocks["whole"]])
+        points += self.coarse[vertices] @ values[blocks["coarse"]].reshape(3, -1).T
+        if len(values) > self.count(COARSE):
+            by_segment = mixed(self.local, values[blocks["local"]].reshape(self.weights.shape[1], -1).T)
+            points += np.einsum("vds,vs->vd", by_segment, self.weights[vertices])
+            points += self.medium[vertices] @ values[blocks["medium"]].reshape(3, -1).T
+        if len(values) > self.count(MEDIUM):
+            points += (self.fine[vertices] @ values[blocks["medium"].stop :])[:, None] * self.normals[vertices]
+        return points
+
+    def _joint_motion(self, parameters: np.ndarray, index: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Rotation vector, shift and pivot."""
+        turn, shift = parameters[6 * index : 6 * index + 6].reshape(2, 3)
+        pivot = self.mean[self.joints[index].border].mean(axis=0)
+        pivot = pivot + self.pivot_motions[index] @ parameters[self.blocks["whole"]]
+        return turn @ self.joint_turns[index], (shift * self.spreads.shift_mm).astype("f4"), pivot.astype("f4")

@@ -1,0 +1,112 @@
+"""The state of a fit: every bone's shape and poses, and every rough camera's correction."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from spssm.fitting.contours import Contour, occluding_contour
+from spssm.fitting.evidence import ViewEvidence
+from spssm.fitting.posterior import Posterior
+from spssm.fitting.solver import BoneState, CameraCorrection, Placement, Pulls, normal_equations, solve
+from spssm.imaging.camera import Camera
+from spssm.rigid import transform_points, unit
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """One bone or fragment in one view."""
+
+    view: ViewEvidence
+    bone: str
+    placement: Placement
+
+
+@dataclass(frozen=True, eq=False)
+class Anchor:
+    """Vertices that must lie on the rays through `pixels`, give or take `mm`. A row of several means their centre."""
+
+    sighting: Sighting
+    vertices: np.ndarray
+    """(N, K)."""
+    pixels: np.ndarray
+    mm: float
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    views: Sequence[ViewEvidence]
+    bones: Mapping[str, BoneState]
+    corrections: Mapping[int, CameraCorrection]
+    fragments: Mapping[tuple[str, str], np.ndarray] = field(default_factory=dict)
+    """Per bone and fragment, the vertices (V,) that it holds."""
+    posteriors: Mapping[str, Posterior] = field(default_factory=dict)
+    """As of the last step."""
+
+    @classmethod
+    def begin(cls, views: Sequence[ViewEvidence], bones: Mapping[str, BoneState]) -> "Fit":
+        rough = {v.index: CameraCorrection(v.camera.uncertainty, v.focus) for v in views if v.camera.uncertainty}
+        return cls(views, bones, rough)
+
+    def camera(self, view: ViewEvidence) -> Camera:
+        correction = self.corrections.get(view.index)
+        return view.camera.transformed(correction.motion) if correction else view.camera
+
+    def sightings(self) -> Iterator[Sighting]:
+        for view in self.views:
+            for bone, state in self.bones.items():
+                for placement in state.poses:
+                    if placement.moment == view.view.moment and view.view.shows(bone, placement.fragment):
+                        yield Sighting(view, bone, placement)
+
+    def shown(self, sighting: Sighting, whole: bool = False) -> np.ndarray:
+        """(V,): the vertices that the view may show; with `whole`, also those beyond a fragment's break."""
+        state, view = self.bones[sighting.bone], sighting.view
+        shown = np.ones(len(state.prior.mean), bool)
+        named, partition = view.view.segments.get(sighting.bone), state.prior.partition
+        if sighting.placement.fragment:
+            shown &= True if whole else self.fragments.get((sighting.bone, sighting.placement.fragment), True)
+        elif named:
+            shown = np.isin(partition.names, named)[partition.labels]
+        shown[state.prior.model.cap] = False
+        return shown
+
+    def contour(self, sighting: Sighting, whole: bool = False) -> Contour:
+        state, view = self.bones[sighting.bone], sighting.view
+        contour = occluding_contour(state.surface, state.poses[sighting.placement], self.camera(view))
+        return contour[self.shown(sighting, whole)[contour.vertices] & view.usable.nearest(contour.pixels)]
+
+    def at_detail(self, detail: int) -> "Fit":
+        return replace(self, bones={bone: state.at_detail(detail) for bone, state in self.bones.items()})
+
+    def stepped(self, pulls: Sequence[tuple[str, Pulls]], freedom: float = 0.0) -> "Fit":
+        equations = {
+            bone: normal_equations(state, [pull for name, pull in pulls if name == bone], self.corrections, freedom)
+            for bone, state in self.bones.items()
+        }
+        steps, corrections, precision = solve(list(equations.values()), self.corrections)
+        bones = {
+            bone: state.stepped(step, equations[bone].centres)
+            for (bone, state), step in zip(self.bones.items(), steps, strict=True)
+        }
+        posteriors = {bone: Posterior(state, equations[bone], precision) for bone, state in bones.items()}
+        return replace(self, bones=bones, corrections=corrections, posteriors=posteriors)
+
+    def anchor_pulls(self, anchor: Anchor) -> tuple[str, Pulls]:
+        sighting = anchor.sighting
+        state, camera = self.bones[sighting.bone], self.camera(sighting.view)
+        points = transform_points(state.poses[sighting.placement], state.surface.vertices[anchor.vertices].mean(axis=1))
+        rays = camera.rays(anchor.pixels)
+        first = unit(np.cross(rays, camera.projection[0, :3]))
+        directions, points = np.vstack([first, np.cross(rays, first)]), np.vstack([points, points])
+        offsets = np.einsum("nd,nd->n", camera.source - points, directions)
+        vertices, weights = np.tile(anchor.vertices[:, 0], 2), np.full(len(offsets), anchor.mm**-2)
+        return sighting.bone, Pulls(
+            sighting.placement, vertices, points, directions, offsets, weights, sighting.view.index
+        )
+
+    def anchored(self, anchors: Sequence[Anchor], steps: int = 3) -> "Fit":
+        fit = self
+        for _ in range(steps):
+            fit = fit.stepped([fit.anchor_pulls(anchor) for anchor in anchors], freedom=1.0)
+        return fit

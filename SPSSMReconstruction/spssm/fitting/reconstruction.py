@@ -1,0 +1,91 @@
+"""The main job: from a study to its bones and a verdict."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from spssm.fitting.choices import ModelChoice, PartitionChoice, bone_priors
+from spssm.fitting.evidence import study_evidence
+from spssm.fitting.fractures import fragment_reaches
+from spssm.fitting.methods import method_named
+from spssm.fitting.problem import Fit
+from spssm.fitting.refinement import JUDGING
+from spssm.fitting.result import BoneResult, Reconstruction, ViewResult
+from spssm.fitting.start import find_bones, joined
+from spssm.fitting.verdict import view_results
+from spssm.imaging.study import Study
+from spssm.imaging.study_files import read_study
+from spssm.progress import Progress, silent
+from spssm.rigid import transform_points
+
+
+def reconstruct(
+    study: Study | Path | str,
+    models: Mapping[str, ModelChoice] | None = None,
+    partition: PartitionChoice | None = None,
+    method: str = "default",
+    progress: Progress = silent,
+    preview: Callable[[Reconstruction], None] | None = None,
+) -> Reconstruction:
+    """Fit every bone of a study, or of a study file. Raises `InputError` on input that cannot be used.
+
+    `models` replaces the shipped model of a bone. `partition` is a preset's name, "none", a file or a `Partition`.
+    `preview` gets the unjudged bones as they converge. Check `trusted` before using the result.
+    """
+    chosen = method_named(method)
+    progress(0.0, "Reading the study")
+    given = study if isinstance(study, Study) else read_study(study)
+    priors = bone_priors(given, models or {}, partition, chosen.preset)
+    views = study_evidence(given)
+    progress(0.1, "Looking for the " + " and ".join(given.bones))
+    trials = find_bones(given, priors, views)
+
+    def unjudged(fit: Fit) -> Reconstruction:
+        bones = {bone: _bone_result(given, fit, bone) for bone in fit.bones}
+        cameras = tuple(ViewResult(fit.camera(view)) for view in views)
+        return Reconstruction(given, method, bones, cameras, ("the fit has not finished",), given.notes)
+
+    def watch(fraction: float, fit: Fit) -> None:
+        progress(0.5 + 0.4 * fraction, "Fitting the shape")
+        if preview:
+            preview(unjudged(fit))
+
+    start = joined(trials, priors, views)
+    watch(0.0, start)
+    fit = chosen.run(start, watch)
+    progress(0.9, "Checking the fit")
+    judged = view_results(fit)
+    reasons = tuple(f"view {number}: {reason}" for number, view in enumerate(judged, 1) for reason in view.reasons)
+    result = replace(unjudged(fit), views=judged, reasons=reasons)
+    progress(1.0, "Done")
+    return result
+
+
+def _bone_result(study: Study, fit: Fit, bone: str) -> BoneResult:
+    state = fit.bones[bone]
+    shape = state.surface.with_vertices(state.surface.vertices.astype(float))
+    seen = np.zeros(len(shape.vertices), int)
+    for sighting in fit.sightings():
+        if sighting.bone == bone:
+            points, camera = (
+                transform_points(state.poses[sighting.placement], shape.vertices),
+                fit.camera(sighting.view),
+            )
+            seen += (
+                fit.shown(sighting) & sighting.view.usable.nearest(camera.project(points)) & (camera.depth(points) > 0)
+            )
+    order = np.argsort(state.prior.mean[:, 2])
+    breaks = {
+        fragment: float(
+            np.median(shape.vertices[order[np.searchsorted(state.prior.mean[order, 2], reach.height) - 20 :][:40], 2])
+        )
+        for (name, fragment), reach in fragment_reaches(fit, JUDGING).items()
+        if name == bone
+    }
+    restored_from = ("the mirrored opposite leg" if bone in study.opposite else "the population") if breaks else None
+    poses = dict(sorted(state.poses.items(), key=lambda item: (item[0].moment, item[0].fragment == "distal")))
+    return BoneResult(
+        state.prior.model, state.prior.partition, shape, poses, seen, breaks, restored_from, fit.posteriors.get(bone)
+    )

@@ -1,0 +1,171 @@
+"""Gauss-Newton steps on the one least-squares problem: shapes, poses, and corrections to rough cameras."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg.blas import dsyrk
+
+from spssm.fitting.prior import ShapePrior
+from spssm.imaging.camera import CameraUncertainty
+from spssm.rigid import rotation_vector, transform_points, turn_about
+from spssm.shape.surface import Surface
+
+POSE_STEP = np.array([0.2, 0.2, 0.2, 20.0, 20.0, 20.0])
+"""Poses have no prior, but one step is damped to about this many radians and mm."""
+
+
+class Placement(NamedTuple):
+    """What has a pose of its own: a bone, or a fragment of it, at one moment."""
+
+    moment: int
+    fragment: str = ""
+
+
+@dataclass(frozen=True, eq=False)
+class BoneState:
+    prior: ShapePrior
+    parameters: np.ndarray
+    poses: Mapping[Placement, np.ndarray]
+
+    @cached_property
+    def surface(self) -> Surface:
+        """In the model's frame."""
+        return self.prior.surface(self.parameters)
+
+    def at_detail(self, detail: int) -> "BoneState":
+        missing = self.prior.count(detail) - len(self.parameters)
+        return replace(self, parameters=np.pad(self.parameters, (0, missing))) if missing > 0 else self
+
+    def stepped(self, step: np.ndarray, centres: Mapping[Placement, np.ndarray]) -> "BoneState":
+        """`step` holds the shape parameters' changes, then each pose's turn about its centre and shift."""
+        count = len(self.parameters)
+        motions = step[count:].reshape(-1, 6) * POSE_STEP
+        poses = {
+            placement: turn_about(motion[:3], centres[placement], motion[3:]) @ pose
+            for (placement, pose), motion in zip(self.poses.items(), motions, strict=True)
+        }
+        return BoneState(self.prior, self.parameters + step[:count], poses)
+
+
+@dataclass(frozen=True, eq=False)
+class Pulls:
+    """Evidence that `vertices`, now at `points`, lie `offsets` mm along `directions`. All in the world."""
+
+    placement: Placement
+    vertices: np.ndarray
+    points: np.ndarray
+    directions: np.ndarray
+    offsets: np.ndarray
+    weights: np.ndarray
+    """Inverse variances."""
+    view: int | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class CameraCorrection:
+    """The pose that carries a rough camera to where the evidence puts it."""
+
+    uncertainty: CameraUncertainty
+    pivot: np.ndarray
+    motion: np.ndarray = field(default_factory=lambda: np.eye(4))
+
+    @property
+    def spread(self) -> np.ndarray:
+        return np.repeat([np.radians(self.uncertainty.rotation_deg), self.uncertainty.translation_mm], 3) + 1e-9
+
+    @property
+    def centre(self) -> np.ndarray:
+        return transform_points(self.motion, self.pivot)
+
+    @property
+    def parameters(self) -> np.ndarray:
+        return np.concatenate([rotation_vector(self.motion), self.centre - self.pivot]) / self.spread
+
+
+@dataclass(frozen=True, eq=False)
+class NormalEquations:
+    """One bone's share. Its unknowns are the shape parameters, then six per pose; cameras couple the bones."""
+
+    centres: Mapping[Placement, np.ndarray]
+    factor: tuple[np.ndarray, bool]
+    """Cholesky factor of the Hessian, which is the posterior precision given the cameras."""
+    gradient: np.ndarray
+    coupling: np.ndarray
+    camera_hessian: np.ndarray
+    camera_gradient: np.ndarray
+
+
+def design_rows(
+    state: BoneState,
+    pulls: Sequence[Pulls],
+    centres: Mapping[Placement, np.ndarray],
+    corrections: Mapping[int, CameraCorrection],
+) -> np.ndarray:
+    """One weighted row per pull: derivatives by shape, poses and cameras, and last the offset."""
+    count, placements, views = len(state.parameters), list(state.poses), list(corrections)
+    own = count + 6 * len(placements)
+    rows = np.zeros((max(1, sum(len(pull.vertices) for pull in pulls)), own + 6 * len(views) + 1))
+    start, in_model = 0, []
+    for pull in pulls:
+        block, roots = rows[start : start + len(pull.vertices)], np.sqrt(pull.weights)
+        start += len(block)
+        directions = pull.directions * roots[:, None]
+        in_model.append(directions @ state.poses[pull.placement][:3, :3])
+        column = count + 6 * placements.index(pull.placement)
+        block[:, column : column + 6] = _motion_rows(pull.points - centres[pull.placement], directions) * POSE_STEP
+        if pull.view is not None and pull.view in corrections:
+            column, correction = own + 6 * views.index(pull.view), corrections[pull.view]
+            block[:, column : column + 6] = (
+                _motion_rows(pull.points - correction.centre, -directions) * correction.spread
+            )
+        block[:, -1] = pull.offsets * roots
+    if pulls:
+        vertices = np.concatenate([pull.vertices for pull in pulls])
+        rows[:, :count] = state.prior.derivatives(state.parameters, vertices, np.concatenate(in_model))
+    return rows
+
+
+def normal_equations(
+    state: BoneState, pulls: Sequence[Pulls], corrections: Mapping[int, CameraCorrection], freedom: float
+) -> NormalEquations:
+    count, own = len(state.parameters), len(state.parameters) + 6 * len(state.poses)
+    pulls = [pull for pull in pulls if len(pull.vertices)]
+    centres = {}
+    for placement, pose in state.poses.items():
+        seen = [pull.points for pull in pulls if pull.placement == placement]
+        centres[placement] = np.concatenate(seen).mean(axis=0) if seen else pose[:3, 3]
+    gram = dsyrk(1.0, design_rows(state, pulls, centres, corrections).T)
+    precisions = np.concatenate([state.prior.precisions(state.parameters, freedom), np.ones(own - count)])
+    gram[np.arange(own), np.arange(own)] += precisions
+    gram[:count, -1] -= precisions[:count] * state.parameters
+    factor = cho_factor(gram[:own, :own], check_finite=False)
+    return NormalEquations(centres, factor, gram[:own, -1], gram[:own, own:-1], gram[own:-1, own:-1], gram[own:-1, -1])
+
+
+def solve(
+    equations: Sequence[NormalEquations], corrections: Mapping[int, CameraCorrection]
+) -> tuple[list[np.ndarray], dict[int, CameraCorrection], np.ndarray]:
+    """Each bone's step, the moved cameras, and their precision.
+
+    The bones are eliminated first (Schur complement), which leaves a small system for the cameras.
+    """
+    solved = [cho_solve(e.factor, np.column_stack([e.gradient, e.coupling]), check_finite=False) for e in equations]
+    hessian = np.eye(6 * len(corrections))
+    gradient = -np.ravel([correction.parameters for correction in corrections.values()])
+    for bone, solution in zip(equations, solved, strict=True):
+        hessian += bone.camera_hessian + np.triu(bone.camera_hessian, 1).T - bone.coupling.T @ solution[:, 1:]
+        gradient += bone.camera_gradient - bone.coupling.T @ solution[:, 0]
+    camera_step = np.linalg.solve(hessian, gradient)
+    moved = {}
+    for (view, correction), step in zip(corrections.items(), camera_step.reshape(-1, 6), strict=True):
+        turn, shift = (step * correction.spread).reshape(2, 3)
+        moved[view] = replace(correction, motion=turn_about(turn, correction.centre, shift) @ correction.motion)
+    return [solution[:, 0] - solution[:, 1:] @ camera_step for solution in solved], moved, hessian
+
+
+def _motion_rows(arms: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    return np.hstack([np.cross(arms, directions), directions])

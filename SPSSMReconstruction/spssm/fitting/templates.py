@@ -1,0 +1,137 @@
+"""The two ends of a mean bone as rigid templates, scored in many poses at once."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from spssm.fitting.contours import grazing_edges
+from spssm.fitting.edges import as_complex
+from spssm.fitting.evidence import ViewEvidence
+from spssm.fitting.shafts import Axis, direction_index
+from spssm.rigid import make_pose, transform_points, unit
+from spssm.shape.model import ShapeModel
+
+ENDS = ("proximal", "distal")
+TEMPLATE_MM = 150.0
+KNOB_MM = 70.0
+"""The part of an end that is not shaft, which must be in view."""
+SAMPLES = 96
+TURNS = 16
+SLIDES_MM = np.arange(50.0, 300.0, 4.0)
+LOOSE, TIGHT = range(2)
+
+
+class EndTemplate:
+    def __init__(self, bone: str, model: ShapeModel, end: str) -> None:
+        self.bone, self.model, self.end = bone, model, end
+        self.up = 1.0 if end == "proximal" else -1.0
+        heights = self.up * model.mean.vertices[:, 2]
+        self.from_tip = heights.max() - heights
+        member = self.from_tip < TEMPLATE_MM
+        member[model.cap] = False
+        self.vertices = np.flatnonzero(member)
+        edges = model.mean.topology.edges
+        self._edges = np.searchsorted(self.vertices, edges[member[edges].all(axis=1)])
+        self._normals = unit(model.mean.topology.neighbour_mean @ model.mean.normals)[self.vertices]
+        self.centre = model.mean.vertices[self.from_tip < KNOB_MM].mean(axis=0)
+        self._contours: dict[bytes, tuple[np.ndarray, np.ndarray, np.ndarray]] = {}
+
+    @property
+    def is_cut(self) -> bool:
+        return bool((self.from_tip[self.model.cap] < KNOB_MM).any())
+
+    def contour(self, ray: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Points (4, SAMPLES), normals (3, SAMPLES) and the mm of contour that each stands for, seen along `ray`."""
+        rounded = np.rint(ray * (7 / np.linalg.norm(ray))).astype(np.int8)
+        if rounded.tobytes() not in self._contours:
+            near = grazing_edges(self._normals @ rounded, self._edges)[0]
+            near = near[np.argsort(self.from_tip[self.vertices[near]])]
+            chosen = near[np.linspace(0, len(near) - 1, SAMPLES).astype(int)]
+            points = np.vstack([self.model.mean.vertices[self.vertices[chosen]].T, np.ones(SAMPLES)])
+            weights = np.where(self.from_tip[self.vertices[chosen]] < KNOB_MM + 20, 1.0, 0.5) * len(near) / SAMPLES
+            self._contours[rounded.tobytes()] = points.astype("f4"), self._normals[chosen].T, weights.astype("f4")
+        return self._contours[rounded.tobytes()]
+
+    @cached_property
+    def slides(self) -> np.ndarray:
+        """(S, 4, 4): each puts a point of the shaft's centre line at the origin, with this end towards +z."""
+        points, poses = self.model.mean.vertices, []
+        stops = np.arange(60.0, max(self.from_tip.max() - 60, 70) + 1, 10)
+        line = np.array([points[np.abs(self.from_tip - stop) < 12].mean(axis=0) for stop in stops])
+        reaches = np.column_stack([np.interp(SLIDES_MM + side, stops, c) for side in (-30, 0, 40) for c in line.T])
+        for slide, (towards, middle, away) in zip(SLIDES_MM, reaches.reshape(-1, 3, 3), strict=True):
+            z = unit(towards - away + (0, 0, self.up))
+            middle = middle + z * (np.clip(slide, stops[0], stops[-1]) - slide)
+            y = unit(np.cross(z, (1, 0, 0)))
+            rotation = np.array([np.cross(y, z), y, z])
+            poses.append(make_pose(rotation, -rotation @ middle))
+        return np.array(poses)
+
+    def rewards(self, poses: np.ndarray, evidence: ViewEvidence, tolerance: int) -> np.ndarray:
+        """(G, B) for poses (G, B, 4, 4). Those of a group are turned so alike that they share one contour."""
+        camera, maps = evidence.camera, evidence.search_maps(self.bone)
+        typical = poses[:, poses.shape[1] // 2]
+        centres = typical[:, :3, :3] @ self.centre + typical[:, :3, 3]
+        rays = np.einsum("gd,gde->ge", centres - camera.source, typical[:, :3, :3])
+        points, normals, weights = map(np.array, zip(*map(self.contour, rays), strict=True))
+        pixels = camera.project(centres)
+        outward = camera.project(centres[:, None] + (typical[:, :3, :3] @ normals).swapaxes(1, 2)) - pixels[:, None]
+        reward, grid = maps.rewards[tolerance], maps.edges.usable
+        height, width = grid.values.shape
+        projections = (camera.projection @ poses).astype(np.float32)
+        scaled = (projections.reshape(len(poses), -1, 4) @ points).reshape(*poses.shape[:2], 3, SAMPLES)
+        seen = camera.distort(np.moveaxis(scaled[:, :, :2] / np.maximum(scaled[:, :, 2:], 1), 2, -1))
+        column = ((seen[..., 0] + 0.5) * float(grid.scale[0])).clip(0, width - 1).astype(np.int32)
+        row = ((seen[..., 1] + 0.5) * float(grid.scale[1])).clip(0, height - 1).astype(np.int32)
+        index = (direction_index(as_complex(outward)).astype(np.int32)[:, None] * height + row) * width + column
+        return (reward.take(index) @ weights[..., None])[..., 0]
+
+    def in_view(self, poses: np.ndarray, evidence: ViewEvidence) -> np.ndarray:
+        centres = poses[..., :3, :3] @ self.centre + poses[..., :3, 3]
+        pixels, margin = evidence.camera.project(centres), 10 / evidence.pixel_mm
+        inside = ((pixels > -margin) & (pixels < np.array(evidence.view.size) + margin)).all(axis=-1)
+        return inside & (evidence.camera.depth(centres) > 50)
+
+    def along_axis(self, axis: Axis, sign: int) -> np.ndarray:
+        """(TURNS, S, 4, 4): every turn about and slide along a shaft's axis, with this end towards `sign`."""
+        z = sign * axis.direction
+        x = unit(np.cross(z, np.eye(3)[np.abs(z).argmin()]))
+        angles = np.arange(TURNS)[:, None] * (2 * np.pi / TURNS)
+        xs = np.cos(angles) * x + np.sin(angles) * np.cross(z, x)
+        frames = np.array([make_pose(np.column_stack([x, np.cross(z, x), z]), axis.point) for x in xs])
+        return frames[:, None] @ self.slides
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A place for one end: a pose with scale per view. The poses differ only between rough cameras."""
+
+    template: EndTemplate
+    poses: dict[int, np.ndarray]
+    reward: float
+
+    @property
+    def pose(self) -> np.ndarray:
+        return next(iter(self.poses.values()))
+
+    @cached_property
+    def centre(self) -> np.ndarray:
+        return transform_points(self.pose, self.template.centre)
+
+    def is_like(self, other: "Candidate", mm: float, degrees: float) -> bool:
+        if self.template is not other.template or np.linalg.norm(self.centre - other.centre) > mm:
+            return False
+        trace = np.sum(unit(self.pose[:3, :3]) * unit(other.pose[:3, :3]))
+        return bool((trace - 1) / 2 > np.cos(np.radians(degrees)))
+
+
+def jitters(template: EndTemplate, count: int, reach: float, random: np.random.Generator) -> np.ndarray:
+    """(count, 4, 4) small similarities of the model's frame, about `reach` mm at the end. The middle one is none."""
+    draws = random.standard_normal((count, 7)) * reach * np.array([0.008, 0.008, 0.025, 0.6, 0.6, 0.6, 0.012])
+    draws[count // 2] = 0
+    linear = Rotation.from_rotvec(draws[:, :3]).as_matrix() * np.exp(draws[:, 6, None, None])
+    poses = np.tile(np.eye(4), (count, 1, 1))
+    poses[:, :3, :3], poses[:, :3, 3] = linear, template.centre + draws[:, 3:6] - linear @ template.centre
+    return poses
