@@ -14,6 +14,8 @@ from spssm.shape.partition import Partition, Segment
 from spssm.shape.remesh import remesh
 from spssm.shape.surface import Surface
 from spssm.shape.surface_files import from_polydata, read_surface, to_polydata
+from spssm.shape.training import TRAINING_FILE, TRAINING_VERSION
+from spssm.storage import write_archive
 
 VERTEX_COUNT = 10_000
 NOTICE = (
@@ -36,8 +38,8 @@ def smoothly_divided(surface: Surface) -> Surface:
     return from_polydata(divide.GetOutput())
 
 
-def upright_model(files: list[Path]) -> ShapeModel:
-    """The training shapes are near LPS already; their long axis becomes z exactly."""
+def upright_model(files: list[Path]) -> tuple[ShapeModel, np.ndarray]:
+    """The model and its shapes' coefficients. They are near LPS already; their long axis becomes z exactly."""
     surfaces = [smoothly_divided(read_surface(file)) for file in files]
     shapes = align_shapes([surface.vertices for surface in surfaces])
     mean, carried = remesh(surfaces[0].with_vertices(shapes.mean(axis=0)), VERTEX_COUNT, np.hstack(shapes))
@@ -47,7 +49,9 @@ def upright_model(files: list[Path]) -> ShapeModel:
     shapes = (carried.reshape(len(carried), -1, 3).swapaxes(0, 1) - mean.centroid) @ np.array(
         [np.cross(back, up), back, up]
     ).T
-    return principal_components(align_shapes([shapes.mean(axis=0), *shapes])[1:], mean.triangles)
+    shapes = align_shapes([shapes.mean(axis=0), *shapes])[1:]
+    model = principal_components(shapes, mean.triangles)
+    return model, np.array([model.coefficients(shape) for shape in shapes])
 
 
 def farthest(mean: Surface, direction: tuple[float, float, float], among: np.ndarray) -> np.ndarray:
@@ -141,12 +145,23 @@ def annotated_tibia(model: ShapeModel) -> ShapeModel:
     return replace(model, bone="tibia", landmarks=landmarks, partitions=partitions)
 
 
+def subject_of(file: Path) -> str:
+    return file.stem.split("_")[0]
+
+
 def main(llp26: Path) -> None:
+    training = {}
     for bone, annotated in (("femur", annotated_femur), ("tibia", annotated_tibia)):
-        model = annotated(upright_model(sorted(llp26.glob(f"{bone}*/*.ply"))))
+        files = sorted(llp26.glob(f"{bone}*/*.ply"))
+        model, coefficients = upright_model(files)
+        model, subjects = annotated(model), list(map(subject_of, files))
+        training[bone] = coefficients[np.argsort(subjects)]
         modes = model.modes.astype(np.float16)  # Halves the file, and moves no vertex by 0.02 mm.
         write_model(SHIPPED_FOLDER / f"{bone}.npz", replace(model, modes=modes, side="left", notice=NOTICE))
         print(f"{bone}: {len(model.mean.vertices)} vertices, {len(model.modes)} modes")
+    trusted = sorted(map(subject_of, llp26.glob("femur/*.ply")))
+    header = {"notice": NOTICE, "subjects": sorted(subjects), "trusted": trusted}
+    write_archive(TRAINING_FILE, "training set", TRAINING_VERSION, header, training)
 
 
 if __name__ == "__main__":

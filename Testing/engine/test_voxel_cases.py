@@ -10,8 +10,8 @@ from spssm.imaging.study_files import read_study
 from spssm.rigid import transform_points
 from spssm.shape.model_files import read_model, shipped_model
 from spssm.shape.surface_files import read_surface
+from spssm.shape.training import training_shape
 from spssm.storage import read_json
-from support.subjects import training_shapes
 from support.voxel_bones import Grid
 from support.voxel_cases import make_case, write_case
 
@@ -35,7 +35,7 @@ def test_a_knee_case_has_a_joint_gap_and_models_without_its_subject(data, tmp_pa
     assert not read_study(tmp_path / "knee-005.study.json").views[0].masks
     assert set(read_study(tmp_path / "knee-005.masked.json").views[0].masks) == {"femur", "tibia"}
     for bone, file in truth["models"].items():
-        model, own = read_model(tmp_path / file), training_shapes(bone)[truth["subject"]].vertices
+        model, own = read_model(tmp_path / file), training_shape(truth["subject"], bone).vertices
         assert np.linalg.norm(model.project(own).vertices - own, axis=1).mean() > 0.5
         assert model.partitions.keys() == shipped_model(bone).partitions.keys()
 

@@ -1,13 +1,9 @@
 """Upright left bones of people whom the model that fits them has not seen."""
 
-from dataclasses import replace
-from functools import cache
-
 import numpy as np
 from scipy.spatial import KDTree
 
 from spssm.rigid import make_pose, procrustes, transform_points
-from spssm.shape.model import principal_components
 from spssm.shape.model_files import shipped_model
 from spssm.shape.surface_files import read_surface
 from support import DATA
@@ -42,40 +38,3 @@ def smir_femur(number):
     file = files[number % len(files)]
     femur = read_surface(file).mirrored()
     return file.stem.split("_")[0], femur.transformed(upright_pose(femur, shipped_model("femur").mean))
-
-
-def knee_subjects():
-    """Those of the shipped models' subjects whose femur is a sound fit to its CT."""
-    return sorted(file.stem.split("_")[0] for file in (DATA / "bones" / "llp26" / "femur").glob("*.ply"))
-
-
-@cache
-def training_shapes(bone):
-    """By subject, on the shipped model's mesh.
-
-    Each one's offsets from the mean are carried over from the source mesh. The model spans its training shapes, and
-    their coefficients have unit covariance: these two facts take away most of the error that this leaves.
-    """
-    model, files = shipped_model(bone), sorted((DATA / "bones" / "llp26").glob(f"{bone}*/*.ply"))
-    surfaces = [read_surface(file) for file in files]
-    first = surfaces[0].vertices
-    mean = np.mean([transform_points(procrustes(each.vertices, first), each.vertices) for each in surfaces], axis=0)
-    mean = transform_points(upright_pose(surfaces[0].with_vertices(mean), model.mean), mean)
-    nearest = KDTree(mean).query(model.mean.vertices, 3)[1]
-    coefficients = []
-    for surface in surfaces:
-        offsets = transform_points(procrustes(surface.vertices, mean), surface.vertices) - mean
-        shape = model.mean.vertices + offsets[nearest].mean(axis=1)
-        coefficients.append(model.coefficients(transform_points(procrustes(shape, model.mean.vertices), shape)))
-    left, _, right = np.linalg.svd(coefficients - np.mean(coefficients, axis=0), full_matrices=False)
-    whitened = np.sqrt(len(files) - 1) * left @ right
-    return {file.stem.split("_")[0]: model.instance(row) for file, row in zip(files, whitened, strict=True)}
-
-
-def model_without(subject, bone):
-    """The shipped model as it would be without this subject."""
-    model = shipped_model(bone)
-    others = np.array([shape.vertices for name, shape in training_shapes(bone).items() if name != subject])
-    fewer = principal_components(others, model.mean.triangles)
-    partitions = {name: replace(partition, surface=fewer.mean) for name, partition in model.partitions.items()}
-    return replace(model, mean=fewer.mean, modes=fewer.modes, deviations=fewer.deviations, partitions=partitions)

@@ -23,9 +23,9 @@ from spssm.rigid import make_pose, transform_points, unit
 from spssm.shape.model_files import write_model
 from spssm.shape.surface import MIRROR, Surface
 from spssm.shape.surface_files import write_surface
+from spssm.shape.training import model_without
 from spssm.storage import read_json, write_json
 from support import voxel_scenes
-from support.subjects import model_without
 
 SCENES = {
     "femur": voxel_scenes.whole_femur,

@@ -11,7 +11,8 @@ from spssm.shape import deformities
 from spssm.shape.deformities import head_sphere, shaft_centre
 from spssm.shape.model_files import shipped_model
 from spssm.shape.surface import Surface
-from support.subjects import knee_subjects, smir_femur, training_shapes
+from spssm.shape.training import training_shape, trusted_subjects
+from support.subjects import smir_femur
 from support.voxel_bones import Density, Grid, Volume, beyond_plane, blended, long_bone
 
 
@@ -106,8 +107,8 @@ def hip(rng, number):
 
 
 def knee(rng, number):
-    subject = knee_subjects()[number % len(knee_subjects())]
-    femur, tibia = (_at_joint(bone, training_shapes(bone)[subject]) for bone in ("femur", "tibia"))
+    subject = trusted_subjects()[number % len(trusted_subjects())]
+    femur, tibia = (_at_joint(bone, training_shape(subject, bone)) for bone in ("femur", "tibia"))
     density, gap = Density.random(rng), rng.uniform(2.5, 4.5)
     pairs, flexion = rng.integers(1, 4), 60 * rng.random() ** 1.5
     moving = bool(pairs > 1 and rng.random() < 0.45)

@@ -1,0 +1,43 @@
+"""The shapes that the shipped models were made from, and those models with one subject left out."""
+
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from spssm.errors import InputError
+from spssm.shape.model import ShapeModel, principal_components
+from spssm.shape.model_files import SHIPPED_FOLDER, shipped_model
+from spssm.shape.surface import Surface
+from spssm.storage import read_archive
+
+TRAINING_FILE = SHIPPED_FOLDER / "training.npz"
+TRAINING_VERSION = 1
+
+
+def trusted_subjects() -> list[str]:
+    """Those whose femur is a sound fit to its CT. Only they are fit to test on."""
+    return list(_training()[0]["trusted"])
+
+
+def training_shape(subject: str, bone: str) -> Surface:
+    """A left bone, upright, vertex for vertex with the shipped model's mean."""
+    header, coefficients = _training()
+    if subject not in header["subjects"]:
+        raise InputError(f"the shipped models have no subject {subject!r}")
+    return shipped_model(bone).instance(coefficients[bone][header["subjects"].index(subject)])
+
+
+def model_without(subject: str, bone: str) -> ShapeModel:
+    """The shipped model as it would be without this subject."""
+    model = shipped_model(bone)
+    others = [training_shape(name, bone).vertices for name in _training()[0]["subjects"] if name != subject]
+    fewer = principal_components(np.array(others), model.mean.triangles)
+    partitions = {name: replace(partition, surface=fewer.mean) for name, partition in model.partitions.items()}
+    return replace(model, mean=fewer.mean, modes=fewer.modes, deviations=fewer.deviations, partitions=partitions)
+
+
+@cache
+def _training() -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    return read_archive(TRAINING_FILE, "training set", TRAINING_VERSION)
