@@ -1,19 +1,28 @@
 """report.json: what a reconstruction found, and how far to trust it."""
 
+from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
 from spssm import __version__
+from spssm.analysis.measurements import DEFINITIONS, measure
+from spssm.analysis.next_shot import next_shot
+from spssm.analysis.uncertainty import Margins
+from spssm.analysis.withholding import withheld_measurements
 from spssm.fitting.fractures import displacement
 from spssm.fitting.result import BoneResult, Reconstruction
 from spssm.fitting.solver import Placement
 
 REPORT_VERSION = 1
+_CLINICAL = ("measurements", "intervals", "withheld", "axes")
 
 
-def report(result: Reconstruction) -> dict[str, Any]:
+def report(result: Reconstruction, margins: Mapping[str, Margins | None]) -> dict[str, Any]:
+    """`margins` are each bone's, from `uncertainty.margins`."""
+    clinical = {name: _measurements(result, bone, margins[name]) for name, bone in result.bones.items()}
+    shot = next_shot(result)
     views = [
         {
             "name": given.name,
@@ -33,14 +42,48 @@ def report(result: Reconstruction) -> dict[str, Any]:
         "notes": result.notes,
         "method": result.method,
         "side": result.study.side,
+        **{section: {name: each[section] for name, each in clinical.items()} for section in _CLINICAL},
+        "next_shot": shot and asdict(shot),
         "views": views,
-        "bones": {name: _bone(bone) for name, bone in result.bones.items()},
+        "bones": {name: _bone(bone, margins[name]) for name, bone in result.bones.items()},
     }
 
 
-def _bone(bone: BoneResult) -> dict[str, Any]:
+def _measurements(result: Reconstruction, bone: BoneResult, margins: Margins | None) -> dict[str, dict[str, Any]]:
+    """Each of `_CLINICAL`, by measurement."""
+    measured = measure(bone.model, bone.surface.vertices)
+    withheld = withheld_measurements(result, bone, measured)
+    values: dict[str, Any] = {each.key: None for each in DEFINITIONS[bone.model.bone]}
+    intervals, axes = dict(values), {}
+    for key, each in measured.items():
+        if key in withheld:
+            continue
+        values[key] = _rounded(each.value)
+        if margins:
+            intervals[key] = [_rounded(each.value + sign * margins.measurements[key]) for sign in (-1, 1)]
+        axes[key] = {
+            "lines": {name: _rounded(line) for name, line in each.lines.items()},
+            "spheres": [{"centre": _rounded(centre), "radius": _rounded(radius)} for centre, radius in each.spheres],
+        }
+    return dict(zip(_CLINICAL, (values, intervals, withheld, axes), strict=True))
+
+
+def _rounded(numbers: float | np.ndarray) -> Any:
+    return np.round(np.asarray(numbers, float), 2).tolist()
+
+
+def _bone(bone: BoneResult, margins: Margins | None) -> dict[str, Any]:
     poses = [{**placement._asdict(), "pose": pose} for placement, pose in bone.poses.items()]
-    entry: dict[str, Any] = {"segments": bone.partition.names, "poses": poses}
+    areas = bone.shape.vertex_areas
+    entry: dict[str, Any] = {
+        "segments": bone.partition.names,
+        "predicted_share": _rounded(np.average(bone.seen == 0, weights=areas)),
+        "uncertainty_mm": {
+            name: _rounded(np.average(margins.surface, weights=areas * region)) if margins and region.any() else None
+            for name, region in (("imaged", bone.seen > 0), ("predicted", bone.seen == 0))
+        },
+        "poses": poses,
+    }
     pair = [bone.poses.get(Placement(bone.placement.moment, fragment)) for fragment in ("proximal", "distal")]
     if pair[0] is not None and pair[1] is not None:
         heights = np.abs(bone.shape.vertices[:, 2] - np.mean(list(bone.breaks.values())))
