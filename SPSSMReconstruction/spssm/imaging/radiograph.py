@@ -40,6 +40,14 @@ def read_radiograph(path: Path | str, frames: Sequence[int] | None = None) -> np
     return total / np.float32(len(frames))
 
 
+def parse_frames(text: str) -> list[int]:
+    """One frame such as "12", or a range such as "10-14"."""
+    match = re.fullmatch(r"(\d{1,5})(?:-(\d{1,5}))?", text.strip())
+    if not match or int(match[2] or match[1]) < int(match[1]):
+        raise InputError(f"frames are a number such as 12 or a range such as 10-14, not {text!r}")
+    return list(range(int(match[1]), int(match[2] or match[1]) + 1))
+
+
 def frame_sources(path: Path | str) -> list[tuple[Path, int]]:
     """For each frame of a file or folder, its file and its index there."""
     return [(file, index) for file in image_files(path) for index in range(_frame_count(file))]

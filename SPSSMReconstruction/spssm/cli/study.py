@@ -1,0 +1,163 @@
+"""Write a study from images and their cameras, fiducials, DICOM tags or nominal angles."""
+
+import argparse
+import re
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from spssm.cli import show_progress
+from spssm.errors import InputError
+
+if TYPE_CHECKING:
+    from spssm.imaging.study_assembly import ViewSource
+
+PER_VIEW = (
+    *("frames", "moments", "cameras", "camera_index", "intrinsics", "detector_distance", "patient_distance"),
+    *("pixel_size", "angle", "tilt", "orientation", "centre", "ball_at"),
+)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = "An option that takes several values takes one for all images, or one for each."
+    add = parser.add_argument
+    add("images", nargs="+", type=Path, metavar="IMAGES", help="files or folders; with --frames a folder is one run")
+    add("--side", required=True, type=str.lower, choices=("left", "right"))
+    add("--bones", required=True, nargs="+", type=str.lower, metavar="BONE", help="femur, tibia or both")
+    add("--out", required=True, type=Path, metavar="STUDY.json")
+    add("--frames", nargs="+", metavar="N|N-M", help="the frame of a run, or frames to average, counted from 0")
+    add("--pair", action="store_true", help="each two images are a biplane run; --frames are the first plane's")
+    add("--moments", nargs="+", type=int, metavar="N", help="equal for views taken while the limb was still")
+    add("--markers", action="store_true", help="join the moments through radio-opaque markers on the limb")
+    add("--mayacam", type=Path, metavar="DIR", help="also write each view as MayaCam 2.0")
+
+    add = parser.add_argument_group("cameras from files").add_argument
+    add("--cameras", nargs="+", type=Path, metavar="FILE", help="ours, MayaCam, DLT, 3×4 matrix, RTK or Plastimatch")
+    add("--camera-index", nargs="+", type=int, metavar="N", help="which camera of a file with several, from 0")
+    add("--units", metavar="mm|cm|m|in", help="of other programs' files")
+    add("--dlt-origin", metavar="CORNER", help="top-left-0, top-left-1, bottom-left-0 or bottom-left-1")
+    add("--detector-origin", nargs=2, type=float, metavar="MM", help="RTK: the projection image's origin")
+
+    add = parser.add_argument_group("cameras from fiducials in the images").add_argument
+    add("--fiducials", metavar="BEADS.csv", help="x, y, z of each bead in mm; or 'cradle' or 'cage'")
+    add("--points", type=Path, metavar="CSV", help="identified beads: image, bead, column, row")
+    add("--intrinsics", nargs="+", type=Path, metavar="FILE", help="from `spssm calibrate`; serves rough cameras too")
+
+    add = parser.add_argument_group("rough cameras: values that DICOM tags lack, or to use instead").add_argument
+    add("--detector-distance", nargs="+", type=float, metavar="MM", help="from the source")
+    add("--patient-distance", nargs="+", type=float, metavar="MM", help="from the source to the bone")
+    add("--pixel-size", nargs="+", metavar="MM", help="on the detector; or WIDTHxHEIGHT")
+    add("--angle", nargs="+", metavar="DEG", help="of the detector: 0 in front, 90 at the left; or AP, PA, LL, RL")
+    add("--tilt", nargs="+", type=float, metavar="DEG", help="of the detector, towards the head")
+    add("--orientation", nargs="+", metavar="R,D", help="where right and down point, such as L,F; or 'detector'")
+    add("--centre", nargs="+", type=float, metavar="MM", help="where each view aims, towards the head")
+    add("--ball", type=float, metavar="MM", help="the diameter of a metal ball in the images")
+    add("--ball-at", nargs="+", metavar="COLUMN,ROW", help="a pixel on the ball; '-' to search")
+
+
+def run(options: argparse.Namespace) -> int:
+    from spssm.imaging.calibration.matching import shot_name
+    from spssm.imaging.calibration.phantom import read_identified, read_phantom
+    from spssm.imaging.camera_files import write_mayacam
+    from spssm.imaging.radiograph import image_files
+    from spssm.imaging.study_assembly import assemble_study, pair_by_time
+    from spssm.imaging.study_files import write_study
+
+    paths = [file for path in options.images for file in ([path] if options.frames else image_files(path))]
+    if options.pair and len(paths) % 2:
+        raise InputError("--pair needs the images two by two")
+    if options.pair and options.frames and len(options.frames) == len(paths) // 2:
+        options.frames = [frames for frames in options.frames for _ in range(2)]
+    if (options.points and not options.fiducials) or (options.ball_at and options.ball is None):
+        raise InputError("--points goes with --fiducials, and --ball-at with --ball")
+    identified = read_identified(options.points, list(map(shot_name, paths))) if options.points else {}
+    sources = [
+        replace(_source(path, given), identified=identified.get(shot_name(path), {}))
+        for path, given in zip(paths, _per_view(options, len(paths)), strict=True)
+    ]
+    notes = []
+    for first in range(0, len(sources) if options.pair else 0, 2):
+        sources[first] = sources[first] if options.moments else replace(sources[first], moment=first // 2)
+        sources[first + 1], note = pair_by_time(sources[first], sources[first + 1])
+        notes.append(note)
+    study = assemble_study(
+        sources,
+        options.side,
+        options.bones,
+        fiducials=read_phantom(options.fiducials) if options.fiducials else None,
+        ball_mm=options.ball,
+        markers=options.markers,
+        progress=show_progress,
+    )
+    study = replace(study, notes=(*notes, *study.notes))
+    _protect_inputs(options, paths)
+    write_study(options.out, study)
+    for view in study.views if options.mayacam else ():
+        write_mayacam(options.mayacam, view.name, view.camera, view.image)
+    print(*study.notes, f"Wrote {options.out} with {len(study.views)} views.", sep="\n")
+    return 0
+
+
+def _per_view(options: argparse.Namespace, count: int) -> list[argparse.Namespace]:
+    views = [argparse.Namespace(**vars(options)) for _ in range(count)]
+    for name in PER_VIEW:
+        values = getattr(options, name) or [None]
+        if len(values) not in (1, count):
+            raise InputError(f"--{name.replace('_', '-')} has {len(values)} values for {count} images")
+        for number, view in enumerate(views):
+            setattr(view, name, values[number % len(values)])
+    return views
+
+
+def _source(path: Path, given: argparse.Namespace) -> "ViewSource":
+    from spssm.imaging.acquisition import Acquisition
+    from spssm.imaging.calibration.intrinsics import read_intrinsics
+    from spssm.imaging.camera_files import Conventions
+    from spssm.imaging.radiograph import parse_frames
+    from spssm.imaging.study_assembly import ViewSource
+
+    pixel_mm = _two_numbers(given.pixel_size, "x", "--pixel-size") if given.pixel_size else None
+    angle = given.angle
+    with suppress(TypeError, ValueError):
+        angle = float(angle)
+    typed = Acquisition(
+        given.detector_distance,
+        given.patient_distance,
+        None if given.cameras else pixel_mm,
+        angle,
+        given.tilt,
+        given.orientation,
+        centre_mm=None if given.centre is None else (0, 0, given.centre),
+    )
+    return ViewSource(
+        path,
+        parse_frames(given.frames) if given.frames else None,
+        given.moments or 0,
+        given.cameras,
+        Conventions(given.units, given.camera_index, given.dlt_origin, pixel_mm, given.detector_origin),
+        typed,
+        read_intrinsics(given.intrinsics) if given.intrinsics else None,
+        ball_at=None if given.ball_at in (None, "-") else _two_numbers(given.ball_at, ",", "--ball-at"),
+    )
+
+
+def _two_numbers(text: str, separator: str, option: str) -> tuple[float, float]:
+    """One number stands for both."""
+    first, _, second = text.lower().partition(separator)
+    try:
+        return float(first), float(second or first)
+    except ValueError as error:
+        raise InputError(f"{option} takes numbers such as 1.5 or 1.5{separator}2, not {text!r}") from error
+
+
+def _protect_inputs(options: argparse.Namespace, images: list[Path]) -> None:
+    """The study's images are named after it, so `--out knee.json` beside `knee-1.png` would replace that file."""
+    name, stem = re.escape(options.out.name), re.escape(options.out.stem)
+    patterns = [(options.out.resolve().parent, rf"{name}|{stem}-\d+(-ignore)?\.(png|tif)")]
+    if options.mayacam:
+        patterns.append((options.mayacam.resolve(), r"view-\d+\.(txt|tif)"))
+    for file in [*images, *(options.cameras or []), *(options.intrinsics or [])]:
+        for folder, pattern in patterns:
+            if file.resolve().parent == folder and re.fullmatch(pattern, file.name, re.IGNORECASE):
+                raise InputError(f"the output would overwrite the input {file}: choose another name or folder")

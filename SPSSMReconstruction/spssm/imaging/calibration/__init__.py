@@ -1,0 +1,1 @@
+"""Cameras from what images show: bead phantoms, grids, markers and scale balls."""
