@@ -1,12 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
+SCENE_READY := .venv-scene/ready
+SCENE_TESTS := Testing/slicer/scene
 
-.PHONY: demo test lint
+.PHONY: demo lint test test-scene
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	touch $@
+
+$(SCENE_READY): pyproject.toml
+	$(PYTHON) -m venv .venv-scene
+	.venv-scene/bin/python -m pip install --quiet --editable ".[scene]"
 	touch $@
 
 demo: $(READY)
@@ -17,5 +24,8 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-test: lint
-	$(BIN)/pytest
+test-scene: $(SCENE_READY)
+	.venv-scene/bin/pytest $(SCENE_TESTS)
+
+test: lint test-scene
+	$(BIN)/pytest --ignore $(SCENE_TESTS)

@@ -1,0 +1,1 @@
+"""The Qt side: one panel per step."""
