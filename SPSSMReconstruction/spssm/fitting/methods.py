@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from spssm.errors import InputError
 from spssm.fitting.fractures import break_pulls, fragment_reaches, with_reaches
@@ -31,7 +32,25 @@ def bayesian_fit(fit: Fit, watch: Watcher) -> Fit:
     return fit
 
 
-METHODS = {"default": Method(bayesian_fit)}
+def _outline_fit(fit: Fit, watch: Watcher, partitioned: bool) -> Fit:
+    from spssm.fitting.published.partitioned import outline_fit
+
+    return outline_fit(fit, watch, partitioned)
+
+
+def _two_phase_fit(fit: Fit, watch: Watcher, phases: int) -> Fit:
+    from spssm.fitting.published.two_phase import two_phase_fit
+
+    return two_phase_fit(fit, watch, phases)
+
+
+METHODS = {
+    "default": Method(bayesian_fit),
+    "ssm": Method(partial(_outline_fit, partitioned=False), "none", published=True),
+    "spssm": Method(partial(_outline_fit, partitioned=True), "halves", published=True),
+    "two-phase": Method(partial(_two_phase_fit, phases=2), published=True),
+    "two-phase-1": Method(partial(_two_phase_fit, phases=1), published=True),
+}
 
 
 def method_named(name: str) -> Method:

@@ -1,0 +1,1 @@
+"""The two papers' methods, as baselines. See docs/baselines.md."""
