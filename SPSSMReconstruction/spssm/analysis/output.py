@@ -1,35 +1,45 @@
 """A reconstruction as a folder of files."""
 
+import zlib
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from vtkmodules.util.numpy_support import numpy_to_vtk
 from vtkmodules.vtkCommonCore import vtkStringArray
 from vtkmodules.vtkIOXML import vtkXMLPolyDataWriter
 
+from spssm.analysis.figures import data_url
+from spssm.analysis.folders import indexed_folder
 from spssm.analysis.overlays import overlay_picture
+from spssm.analysis.page import bone_sections, report_page
 from spssm.analysis.report import report
 from spssm.analysis.uncertainty import Margins, margins
 from spssm.fitting.result import BoneResult, Reconstruction
-from spssm.imaging.radiograph import write_png
 from spssm.shape.deformities import fractured
 from spssm.shape.surface import Surface
 from spssm.shape.surface_files import to_polydata, write_surface
-from spssm.storage import staged_folder, write_json
+
+REPORT = "report.json"
 
 
-def write_results(result: Reconstruction, folder: Path | str) -> None:
-    """Write each bone's surface and fragments, an overlay per view and report.json: all of them, or none."""
-    errors = {name: margins(bone) for name, bone in result.bones.items()}
-    with staged_folder(folder) as scratch:
+def write_results(result: Reconstruction, folder: Path | str) -> dict[str, Any]:
+    """Write the surfaces, overlays and reports: all of them, or none. Gives the content of report.json."""
+    # Pillow releases the GIL, so the overlays are made beside the error bars.
+    with indexed_folder(Path(folder), REPORT) as (scratch, content), ThreadPoolExecutor(1) as painter:
+        overlays = [painter.submit(_write_overlay, scratch, result, view) for view in range(len(result.views))]
+        errors = {name: margins(bone) for name, bone in result.bones.items()}
+        content |= report(result, errors)
         for name, bone in result.bones.items():
             write_surface(scratch / f"{name}.ply", bone.surface)
             _write_map(scratch / f"{name}-uncertainty.vtp", bone, errors[name])
             for fragment, surface in fragment_surfaces(bone).items():
                 write_surface(scratch / f"{name}-{fragment}.ply", surface)
-        for view in range(len(result.views)):
-            write_png(scratch / f"overlay-{view + 1}.png", overlay_picture(result, view))
-        write_json(scratch / "report.json", report(result, errors))
+        bones = bone_sections(result, content, errors)
+        page = report_page(result, content, bones, [overlay.result() for overlay in overlays])
+        (scratch / "report.html").write_text(page, encoding="utf-8")
+    return content
 
 
 def fragment_surfaces(bone: BoneResult) -> dict[str, Surface]:
@@ -59,6 +69,15 @@ def _write_map(path: Path, bone: BoneResult, errors: Margins | None) -> None:
     writer = vtkXMLPolyDataWriter()
     writer.SetInputData(polydata)
     writer.SetCompressorTypeToNone()
+    writer.EncodeAppendedDataOff()
     writer.SetFileName(str(path))
     if not writer.Write():
         raise OSError(f"could not write {path.name}")
+
+
+def _write_overlay(folder: Path, result: Reconstruction, view: int) -> str:
+    """Gives the picture as a URL for the page."""
+    picture = overlay_picture(result, view)
+    # Noise holds no repeats that are worth searching for.
+    picture.save(folder / f"overlay-{view + 1}.png", compress_level=1, compress_type=zlib.Z_RLE)
+    return data_url(picture)

@@ -1,33 +1,89 @@
 """The fitted contours drawn over the radiographs."""
 
 import numpy as np
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageFilter
 
 from spssm.fitting.contours import contour_lines
-from spssm.fitting.gradients import reduced
+from spssm.fitting.exposed import GRID, exposed_field
+from spssm.fitting.gradients import Raster, reduced
 from spssm.fitting.result import Reconstruction
 
-LONGEST_SIDE_PX = 1400
+SIDES_PX = (768, 1400)
+"""The limits of a picture's longer side."""
+GREYS = 64
+FLATTENING = 0.7
+"""The share of slow changes in brightness, which are mostly soft tissue, that is taken out."""
+_IGNORED_TINT = np.array([0.7, 0.8, 1.0]), np.array([0, 10, 70])
 
 
-def overlay_picture(result: Reconstruction, view: int) -> np.ndarray:
-    """(H, W, 3) uint8: one view with each contour in its segment's colour, and ignored regions in blue."""
+def overlay_picture(result: Reconstruction, view: int) -> Image.Image:
+    """One view with each contour in its segment's colour, and ignored regions in blue.
+
+    It has a palette, because a third of the bytes takes a third of the time to compress.
+    """
     given, camera = result.study.views[view], result.views[view].camera
-    small = reduced(given.image, LONGEST_SIDE_PX / max(given.size))
-    low, high = np.percentile(small.values[::4, ::4], (0.2, 99.8))
-    grey = np.clip((small.values - low) * np.float32(255 / max(high - low, 1e-9)), 0, 255).astype(np.uint8)
-    picture = Image.fromarray(grey).convert("RGB")
-    if given.ignored is not None:
-        tint = Image.fromarray(given.ignored.astype(np.uint8) * 70).resize(picture.size)
-        picture.paste((60, 90, 255), mask=tint)
-    pen = ImageDraw.Draw(picture)
+    zoom = float(np.clip(max(given.size), *SIDES_PX)) / max(given.size)
+    size = max(round(given.size[0] * zoom), 1), max(round(given.size[1] * zoom), 1)
+    small = reduced(given.image, GRID / max(given.size))
+    field = Raster(exposed_field(small.values), small.scale)
+
+    def exposed(pixels: np.ndarray) -> np.ndarray:
+        return field.nearest(pixels) & ((pixels > -1) & (pixels < given.size)).all(axis=-1)
+
+    strokes, colors, on_bone = [], [(0.0, 0.0, 0.0)], [np.zeros((0, 2))]
     for bone, surface, held in result.shown_in(view):
+        held = held & (bone.seen > 0)
         lines, vertices = contour_lines(surface, camera)
-        lines = np.rint(small.cells(lines))
-        drawn = held[vertices] & (np.abs(lines) < 2 * LONGEST_SIDE_PX).all(axis=(1, 2))
-        colors = [tuple(round(255 * channel) for channel in segment.color) for segment in bone.partition.segments]
-        for line, label in zip(
-            lines[drawn].reshape(-1, 4).tolist(), bone.partition.labels[vertices[drawn]], strict=True
-        ):
-            pen.line(line, fill=colors[label], width=1 + (max(picture.size) > 1000))
-    return np.asarray(picture)
+        drawn = held[vertices] & exposed(lines).all(axis=1)
+        own = [segment.color for segment in bone.partition.segments]
+        colors += [color for color in dict.fromkeys(own) if color not in colors]
+        inks = 2 * GREYS + np.array([colors.index(color) for color in own])[bone.partition.labels[vertices[drawn]]]
+        strokes += zip(np.rint((lines[drawn] + 0.5) * zoom - 0.5).reshape(-1, 4).tolist(), inks.tolist(), strict=True)
+        points = surface.vertices[held][::4]
+        pixels = camera.project(points[camera.depth(points) > 1])
+        on_bone.append(pixels[exposed(pixels)])
+
+    picture = Image.fromarray(_toned(given.image, small, np.concatenate(on_bone), size))
+    if given.ignored is not None:
+        picture.paste(picture.point(lambda grey: grey + GREYS), mask=Image.fromarray(given.ignored).resize(size))
+    pen, width = ImageDraw.Draw(picture), round(max(size) / 400)
+    for line, _ in strokes:
+        pen.line(line, fill=2 * GREYS, width=width + 2)
+    for line, ink in strokes:
+        pen.line(line, fill=ink, width=width)
+    picture.putpalette(_palette(np.array(colors)))
+    return picture
+
+
+def _toned(image: np.ndarray, small: Raster, on_bone: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """Levels below `GREYS` at this size, spent on the brightness at and round the pixels `on_bone` (N, 2)."""
+    around = on_bone + np.random.default_rng(0).normal(0, 0.025 * max(image.shape), on_bone.shape)
+
+    def window(raster: Raster, percent: float) -> tuple[float, float]:
+        low, high = np.percentile(raster.nearest(around) if len(around) else raster.values, (percent, 100 - percent))
+        return float(low), float(max(high - low, 1e-9))
+
+    low, span = window(small, 1)
+    low, span = low - 0.15 * span, 1.3 * span
+    coarse = np.clip((small.values - low) / span, 0, 1)
+    blurred = Image.fromarray((255 * coarse).astype(np.uint8)).filter(ImageFilter.GaussianBlur(0.05 * GRID))
+    background = np.asarray(blurred, np.float32) * (FLATTENING / 255)
+    darkest, contrast = window(Raster(coarse - background, small.scale), 0.5)
+    gain = 0.8 * GREYS / contrast
+
+    def enlarged(values: np.ndarray) -> np.ndarray:
+        return np.asarray(
+            Image.fromarray(values.astype(np.float32, copy=False)).resize(size, Image.Resampling.BILINEAR)
+        )
+
+    levels = np.clip(enlarged(image), low, low + span)
+    levels *= gain / span
+    levels -= enlarged(gain * (background + darkest + low / span) - 0.1 * GREYS)
+    return np.clip(levels, 0, GREYS - 1, out=levels).astype(np.uint8)
+
+
+def _palette(colors: np.ndarray) -> bytes:
+    """The greys, the same tinted, and then the `colors` (N, 3) at full brightness."""
+    greys = np.linspace(0, 255, GREYS)[:, None] * np.ones(3)
+    vivid = 255 * colors / np.maximum(colors.max(axis=1, keepdims=True), 1e-3)
+    return np.vstack([greys, greys * _IGNORED_TINT[0] + _IGNORED_TINT[1], vivid]).clip(0, 255).astype("u1").tobytes()

@@ -10,7 +10,7 @@ from spssm.imaging.camera import CameraUncertainty
 
 LEAST_SEEN = 0.5
 """The share of an anatomical part that must lie in some view."""
-WIDEST_TIE = CameraUncertainty(rotation_deg=3.0, translation_mm=10.0)
+WIDEST_TIE = CameraUncertainty(rotation_deg=2.0, translation_mm=5.0)
 """A rougher camera does not say how its end of the bone lies against the other end."""
 BOTH_ENDS = 0.7
 """A measurement whose parts span this share of the bone's length relates its two ends."""
