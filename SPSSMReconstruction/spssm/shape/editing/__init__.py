@@ -1,0 +1,1 @@
+"""Editing a partition: the brush, cuts, fills, checks, undo and the preview."""
