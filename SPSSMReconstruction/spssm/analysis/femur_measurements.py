@@ -35,7 +35,7 @@ def femur_parts(shipped: ShapeModel, places: np.ndarray) -> dict[str, np.ndarray
     off_neck = np.sqrt(np.maximum(((places - mark["head_centre"]) ** 2).sum(axis=1) - along_neck**2, 0))
     return {
         "head": around(places, mark["head_centre"], 32) * ramp(along_neck, 11, 5),
-        "neck": band(along_neck, 12, 42) * ramp(off_neck, 29, 24),
+        "neck": band(along_neck, 12, 39) * ramp(off_neck, 29, 24),
         "upper shaft": band(below_top, 92, 168),
         "lower shaft": band(above_bottom, 85, 165),
         "medial condyle": around(places, mark["medial_condyle"], 22),
@@ -75,31 +75,30 @@ class Femur(Anatomy):
         return low + ((self.head[0] - low) @ up) * up
 
     @cached_property
-    def long_axis(self) -> np.ndarray:
-        """(2, 3): from the base of the neck, on the upper shaft axis, to midway between the epicondyles."""
-        return np.array([(self.shaft_top + self.upper_shaft[0]) / 2, self.epicondyles.mean(axis=0)])
+    def mechanical_axis(self) -> np.ndarray:
+        """(2, 3): from the head's centre to midway between the epicondyles."""
+        return np.array([self.head[0], self.epicondyles.mean(axis=0)])
 
-    @cached_property
-    def knee_frame(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """The medial, anterior and proximal directions, and the condyles' most posterior points (2, 3)."""
-        up, condyles = direction(*self.long_axis[::-1]), (self.patch("medial condyle"), self.patch("lateral condyle"))
+    def knee_frame(self, axis: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """Medial, anterior and proximal for a long axis (2, 3), and the condyles' most posterior points (2, 3)."""
+        up, condyles = direction(axis[1], axis[0]), (self.patch("medial condyle"), self.patch("lateral condyle"))
         tangent = np.array([condyle.centre for condyle in condyles])
         for _ in range(4):
             medial = across(tangent[0] - tangent[1], up)
-            anterior = across(self.long_axis[1] - tangent[0], up, medial)
+            anterior = across(axis[1] - tangent[0], up, medial)
             tangent = np.array([condyle.farthest(-anterior) for condyle in condyles])
         return medial, anterior, up, tangent
 
     def anteversion(self) -> Reading:
-        return self._torsion("neck axis", self.neck_centre)
+        return self._torsion("neck axis", self._through_head(self.neck_centre), "mechanical axis", self.mechanical_axis)
 
     def murphy_anteversion(self) -> Reading:
-        return self._torsion("head to shaft", self.upper_shaft[0])
+        base, knee = self.upper_shaft[0], self.mechanical_axis[1]
+        return self._torsion("shaft to head", np.array([base, self.head[0]]), "long axis", np.array([base, knee]))
 
-    def _torsion(self, name: str, base: np.ndarray) -> Reading:
-        medial, anterior, _, tangent = self.knee_frame
-        line = self._through_head(base)
-        lines = {name: line, "posterior condylar line": tangent, "long axis": self.long_axis}
+    def _torsion(self, name: str, line: np.ndarray, axis_name: str, axis: np.ndarray) -> Reading:
+        medial, anterior, _, tangent = self.knee_frame(axis)
+        lines = {name: line, "posterior condylar line": tangent, axis_name: axis}
         return Reading(angle_in_plane(line[1] - line[0], medial, anterior), lines)
 
     def _through_head(self, base: np.ndarray) -> np.ndarray:
@@ -122,11 +121,10 @@ class Femur(Anatomy):
         return Reading(float(np.linalg.norm(offset[1] - offset[0])), {"offset": offset, "upper shaft axis": shaft})
 
     def length(self) -> Reading:
-        mechanical_axis = np.array([self.head[0], self.epicondyles.mean(axis=0)])
-        return length_reading(self.patch("head"), self.patch("distal end"), mechanical_axis)
+        return length_reading(self.patch("head"), self.patch("distal end"), self.mechanical_axis)
 
     def bow(self) -> Reading:
-        _, anterior, up, _ = self.knee_frame
+        _, anterior, up, _ = self.knee_frame(self.mechanical_axis)
         lines = {"upper shaft axis": self.upper_shaft, "lower shaft axis": self.shaft_line("lower shaft")}
         upper, lower = (angle_in_plane(line[0] - line[1], up, anterior) for line in lines.values())
         return Reading(lower - upper, lines)
@@ -136,14 +134,14 @@ class Femur(Anatomy):
 
 
 _EPICONDYLES = ("medial epicondyle", "lateral epicondyle")
-_KNEE_FRAME = ("head", "upper shaft", "medial condyle", "lateral condyle", *_EPICONDYLES)
+_KNEE_FRAME = ("head", "medial condyle", "lateral condyle", *_EPICONDYLES)
 
 FEMUR_DEFINITIONS = (
     Definition(
         "anteversion_deg",
         "Anteversion",
         "°",
-        "Neck centre to head centre against the posterior condylar line, seen along the long axis.",
+        "Neck centre to head centre against the posterior condylar line, seen along the mechanical axis.",
         ("neck", *_KNEE_FRAME),
         Femur.anteversion,
     ),
@@ -151,8 +149,8 @@ FEMUR_DEFINITIONS = (
         "anteversion_murphy_deg",
         "Anteversion (after Murphy)",
         "°",
-        "Shaft centre below the lesser trochanter to head centre against the same line, seen the same way.",
-        _KNEE_FRAME,
+        "Shaft centre below the lesser trochanter to head centre against the same line, seen along the shaft.",
+        ("upper shaft", *_KNEE_FRAME),
         Femur.murphy_anteversion,
     ),
     Definition(
@@ -190,7 +188,7 @@ FEMUR_DEFINITIONS = (
         "Anterior bow",
         "°",
         "Between the upper and the lower shaft axis, seen along the posterior condylar line.",
-        (*_KNEE_FRAME, "lower shaft"),
+        ("upper shaft", "lower shaft", *_KNEE_FRAME),
         Femur.bow,
     ),
     Definition(

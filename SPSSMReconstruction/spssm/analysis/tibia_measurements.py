@@ -33,7 +33,7 @@ def tibia_parts(shipped: ShapeModel, places: np.ndarray) -> dict[str, np.ndarray
 
     return {
         "eminence": around(places, mark["eminence"], 16),
-        "medial plateau": facet("medial_plateau", (16, 5), (10, 17)),
+        "medial plateau": facet("medial_plateau", (16, -1), (10, 15)),
         "lateral plateau": facet("lateral_plateau", (-16, 5), (10, 14)),
         "medial rim": around(places, mark["medial_plateau"], 16),
         "lateral rim": around(places, mark["lateral_plateau"], 16),

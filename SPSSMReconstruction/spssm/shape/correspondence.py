@@ -67,7 +67,7 @@ def _registered(surfaces: Mapping[str, Surface], progress: Progress) -> Correspo
     template, cap, shortest = _common_mesh(guide, matches)
     carry = Locator(guide.mean).closest(template.vertices).interpolation
     anatomy = ~np.isin(np.arange(len(template.vertices)), cap)
-    starts = {}
+    starts: dict[str, Surface] = {}
     for name, match in matches.items():
         progress(0.25 + 0.15 * len(starts) / len(matches), f"bending onto {name}")
         starts[name] = spanned(template.with_vertices(carry @ match.smooth.vertices), cap)
@@ -86,7 +86,7 @@ def _registered(surfaces: Mapping[str, Surface], progress: Progress) -> Correspo
         match, start = matches[name], starts[name]
         mesh = unfolded(spanned(match.laid_on(start.with_vertices(start.vertices + detail), anatomy), cap))
         found = Registration(name, match.in_surface_frame(mesh), match.side, match.mirrored, match.side_is_clear)
-        registrations.append(_checked(found, surface, anatomy))
+        registrations.append(_checked(found, surface, anatomy, guide))
     return Correspondence(guide, template, cap, registrations, reference, shortest)
 
 
@@ -105,7 +105,7 @@ def _resampled(surfaces: Mapping[str, Surface], mirrored: Sequence[bool]) -> Cor
         is_mirrored = flip != on_mean.mirrored
         side = on_mean.side and ("right" if is_mirrored else "left")
         found = Registration(name, unfolded(spanned(mesh, result.cap)), side, is_mirrored, on_mean.side_is_clear)
-        registrations.append(_checked(found, surface, anatomy))
+        registrations.append(_checked(found, surface, anatomy, result.guide))
     return replace(result, registrations=registrations, reference=None, shortest=None)
 
 
@@ -163,7 +163,7 @@ def _common_mesh(guide: ShapeModel, matches: Mapping[str, Match]) -> tuple[Surfa
     return template, cap, shortest
 
 
-def _checked(registration: Registration, surface: Surface, anatomy: np.ndarray) -> Registration:
+def _checked(registration: Registration, surface: Surface, anatomy: np.ndarray, guide: ShapeModel) -> Registration:
     """With its error, both ways, over the common part."""
     mesh = registration.mesh
     assert mesh is not None
@@ -176,7 +176,7 @@ def _checked(registration: Registration, surface: Surface, anatomy: np.ndarray) 
     there = mean_squared_distance(mesh, surface, anatomy[mesh.triangles].all(axis=1))
     error = float(np.sqrt((there + mean_squared_distance(surface, mesh, common)) / 2))
     fault = None
-    if error > MAX_ERROR_MM * grain_of(mesh):
+    if error > MAX_ERROR_MM * grain_of(guide.mean):
         fault = f"it registered badly, {error:.2f} mm RMS from its original"
     elif folded := int(folded_triangles(mesh).sum()):
         fault = f"it registered badly, with {folded} folded triangles"

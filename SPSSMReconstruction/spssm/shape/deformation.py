@@ -16,6 +16,8 @@ from spssm.shape.surface import Surface, spread_points
 
 _NORMAL_WEIGHT = 5.0
 """In grains: how far away a point that faces the same way is preferred to one that is turned by 60°."""
+_SCHEDULE = ((100, 6, 3), (30, 6, 3), (10, 6, 2), (4, 6, 2), (3, 5, 1), (2, 4, 1), (1, 3, 1))
+"""For each step vertex by vertex: stiffness, reach in grains, and the stride of the paired vertices."""
 
 
 def grain_of(template: Surface) -> float:
@@ -157,14 +159,17 @@ class SmoothFields:
         return surface
 
 
-def fit_vertices(start: Surface, cloud: Cloud, covered: np.ndarray) -> Surface:
+def fit_vertices(start: Surface, cloud: Cloud, covered: np.ndarray, grain: float) -> Surface:
     """`start`, which is near already, laid on the cloud. Vertices that are not `covered` follow their neighbours.
 
     Each step minimises Σ (normal · gap)² + stiffness · (bending + stretching of the displacement), ever less stiff.
     """
-    count, grain = len(start.vertices), grain_of(start)
+    count = len(start.vertices)
     laplacian = sparse.eye_array(count) - start.topology.neighbour_mean
     roughness = (laplacian.T @ laplacian + 0.02 * (laplacian + laplacian.T)).tocsr()
+    near_cut = (~covered).astype(float)
+    for _ in range(5):
+        near_cut += start.topology.neighbour_mean @ near_cut
     pairing, surface = Pairing(cloud, grain), start
     for stiffness, reach, thinning in _SCHEDULE:
         mesh = Cloud(surface.vertices, surface.normals).subset(slice(None, None, thinning))
@@ -173,7 +178,10 @@ def fit_vertices(start: Surface, cloud: Cloud, covered: np.ndarray) -> Surface:
         distances = np.linalg.norm(offsets, axis=1) / grain
         weights = thinning * _trust(normals, mesh.normals[here], distances / reach)
         # The walls of a pit are edge-on to the mesh that spans it, and only a straight pull draws that in.
-        directions = np.where((distances > 2.5 * np.sqrt(thinning))[:, None], unit(offsets), normals)
+        far = distances > 2.5 * np.sqrt(thinning)
+        directions = np.where(far[:, None], unit(offsets), normals)
+        # Bone that goes on beyond a cut must not drag the mesh along.
+        weights[(far & (near_cut[thinning * here] > 0)) | (distances > 3 * reach)] = 0
         columns = 3 * thinning * here[:, None] + np.arange(3)
         entries = (directions * np.sqrt(weights)[:, None]).ravel(), columns.ravel(), np.arange(0, columns.size + 1, 3)
         rows = sparse.csr_array(entries, shape=(len(here), 3 * count))
@@ -182,10 +190,6 @@ def fit_vertices(start: Surface, cloud: Cloud, covered: np.ndarray) -> Surface:
         step = _smooth_solution(rows, gaps, stiffness * roughness, displacement)
         surface = start.with_vertices(surface.vertices + step)
     return unfolded(surface)
-
-
-_SCHEDULE = ((100, 6, 3), (30, 6, 3), (10, 6, 2), (4, 6, 2), (3, 5, 1), (2, 4, 1), (1, 3, 1))
-"""Stiffness, reach in grains, and every how manieth vertex is paired."""
 
 
 def folded_triangles(surface: Surface, least_cosine: float = 0.0) -> np.ndarray:

@@ -1,5 +1,9 @@
 """The surface of a bone that was segmented in a CT volume."""
 
+import gzip
+import math
+import re
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -46,13 +50,34 @@ def _read_volume(path: Path) -> sitk.Image:
     reader.SetFileName(str(path))
     try:
         reader.ReadImageInformation()
-        if np.prod(reader.GetSize(), dtype=float) > MAX_VOXELS:
+        if math.prod(reader.GetSize()) > MAX_VOXELS:
             raise InputError(f"{path} has more than {MAX_VOXELS:,} voxels")
         if reader.GetDimension() != 3 or reader.GetNumberOfComponents() != 1:
             raise InputError(f"{path} is not a 3D label map with one layer: export the bone's segment alone")
+        codes = [reader.GetMetaData(key) for key in ("qform_code", "sform_code") if reader.HasMetaDataKey(key)]
+        if codes == ["0", "0"]:
+            raise InputError(f"{path} does not state its orientation, so a left bone could be read as a right one")
+        check_length(path, reader)
         return reader.Execute()
-    except RuntimeError as error:
+    except (RuntimeError, EOFError, zlib.error) as error:
         raise InputError(f"{path} is cut short, damaged or not a label map") from error
+
+
+def check_length(path: Path, header: sitk.ImageFileReader) -> None:
+    """Raises EOFError for a NIfTI or MetaImage file that is cut short, whose missing end ITK may fill with zeros."""
+    length = math.prod(header.GetSize()) * sitk.Image(1, 1, header.GetPixelID()).GetSizeOfPixelComponent()
+    with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
+        if header.HasMetaDataKey("vox_offset"):
+            length = math.prod(header.GetSize()) * int(header.GetMetaData("bitpix")) // 8
+            length += int(float(header.GetMetaData("vox_offset")))
+        elif local := re.match(rb"(?s).*?ElementDataFile = LOCAL\r?\n", stream.read(2**16)):
+            packed = re.search(rb"CompressedDataSize = (\d+)", local[0])
+            length = local.end() + (int(packed[1]) if packed else 0 if b"CompressedData = True" in local[0] else length)
+        else:
+            return
+        stream.seek(length - 1)
+        if not stream.read(1):
+            raise EOFError
 
 
 def _chosen_voxels(voxels: np.ndarray, label: int | None, path: Path) -> np.ndarray:

@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from itertools import product
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from spssm.errors import InputError
+from spssm.rigid import make_pose
 from spssm.shape.deformation import Cloud, Pairing, SmoothFields, fit_vertices, grain_of
 from spssm.shape.model import BONES, SIDES, ShapeModel
 from spssm.shape.model_files import shipped_model
@@ -14,10 +17,11 @@ from spssm.shape.pose_search import PoseSearch
 from spssm.shape.remesh import VERTEX_COUNT, remesh
 from spssm.shape.surface import MIRROR, Surface
 
-MAX_MISFIT = 2.5
+MAX_MISFIT = 2.4
 """In grains. A surface that the model's own modes leave farther off is another bone."""
 MIN_SIZE, MAX_SIZE = 0.42, 1.6
 """Of a femur or tibia, against the mean adult's. Beyond these the file's unit is likelier to be wrong."""
+_SURE_MISFIT, _GOOD_MISFIT = 1.2, 1.7
 _CLEAR_RATIO = 1.3
 _WHOLE = -np.inf, np.inf
 
@@ -32,9 +36,9 @@ class Match:
     """From the surface's frame to the model's. It scales, and mirrors if the sides differ."""
     rough: Surface
     """The fitted shape, in the model's frame."""
-    span: tuple[float, float]
+    span: tuple[float, float] = _WHOLE
     """The heights on the mean between which the surface has bone all round; infinite at an end that is not cut."""
-    misfit: float
+    misfit: float = np.inf
     other_side_misfit: float = np.inf
 
     @property
@@ -74,7 +78,9 @@ class Match:
 
     def laid_on(self, start: Surface, covered: np.ndarray) -> Surface:
         """`start`, a mesh near the surface in the model's frame, laid on it; still in that frame."""
-        return fit_vertices(start, Cloud.of(self.surface, 30_000).transformed(self.pose), covered)
+        return fit_vertices(
+            start, Cloud.of(self.surface, 30_000).transformed(self.pose), covered, grain_of(self.model.mean)
+        )
 
     def in_surface_frame(self, mesh: Surface) -> Surface:
         return mesh.transformed(np.linalg.inv(self.pose))
@@ -89,14 +95,22 @@ def match_models(models: Sequence[ShapeModel], surface: Surface) -> Match:
     """The upright model, as it is or mirrored, that fits a closed surface in any pose best."""
     cloud = Cloud.of(surface, 4000)
     matches = []
-    for model in models:
-        for flip in (np.eye(4), MIRROR):
-            flipped = cloud.transformed(flip).subset(slice(None, None, 4))
-            matches.append(
-                _fitted(model, surface, _prepared(model)[0].best(flipped.points, flipped.normals) @ flip, cloud)
-            )
-    best, *others = sorted(matches, key=lambda match: match.misfit)
-    return replace(best, other_side_misfit=next(match.misfit for match in others if match.model is best.model))
+    for model, flip in product(models, (np.eye(4), MIRROR)):
+        flipped = cloud.transformed(flip).subset(slice(None, None, 4))
+        pose = _prepared(model)[0].best(flipped.points, flipped.normals) @ flip
+        matches.append(_fitted(Match(model, surface, pose, model.mean), cloud))
+    if min(match.misfit for match in matches) > _GOOD_MISFIT:
+        matches = [_fitted_as_deformed(match, cloud) for match in matches]
+    best = min(matches, key=lambda match: match.misfit)
+    if best.misfit > _SURE_MISFIT:
+        # A symmetric shape fits as well when reflected in itself, though the search may have missed that pose.
+        centre = cloud.points.mean(axis=0)
+        for normal in np.linalg.svd(cloud.points - centre, full_matrices=False)[2][1:]:
+            reflection = make_pose(np.eye(3) - 2 * np.outer(normal, normal), 2 * (normal @ centre) * normal)
+            matches.append(_fitted(Match(best.model, surface, best.pose @ reflection, best.model.mean), cloud))
+        best = min(matches, key=lambda match: match.misfit)
+    rivals = [match.misfit for match in matches if match.model is best.model and match.mirrored != best.mirrored]
+    return replace(best, other_side_misfit=min(rivals))
 
 
 def recognise(surface: Surface, name: str = "the surface") -> Match | None:
@@ -125,15 +139,29 @@ def _prepared(model: ShapeModel) -> tuple[PoseSearch, SmoothFields]:
     return PoseSearch(model.mean), SmoothFields(model)
 
 
-def _fitted(model: ShapeModel, surface: Surface, pose: np.ndarray, cloud: Cloud) -> Match:
-    fields = _prepared(model)[1]
-    pairing = Pairing(cloud.transformed(pose), fields.grain)
-    shape = model.mean
+def _fitted(start: Match, cloud: Cloud) -> Match:
+    model, shape, fields = start.model, start.rough, _prepared(start.model)[1]
+    pairing = Pairing(cloud.transformed(start.pose), fields.grain)
     for reaches in ((8, 6, 4), (4, 3, 3), (2, 2)):
         shape = fields.fit(pairing, shape, _covered(model, _span(model, shape, pairing)), reaches)
     span = _span(model, shape, pairing)
     misfit = pairing.misfit(Cloud(shape.vertices, shape.normals), _covered(model, span))
-    return Match(model, surface, pose, shape, span, misfit)
+    return replace(start, rough=shape, span=span, misfit=misfit)
+
+
+def _fitted_as_deformed(match: Match, cloud: Cloud) -> Match:
+    """A whole bone that is twisted or bent too far for one fit gets starts with torsion, and a second fit."""
+    if not match.is_whole:
+        return match
+    mean, centre = match.model.mean, match.model.mean.centroid
+    shares = np.clip(2 * (mean.vertices[:, 2:] - centre[2]) / np.ptp(mean.vertices[:, 2]), -0.5, 0.5)
+    tries = [match]
+    for degrees in (-50, 50):
+        turns = Rotation.from_rotvec(shares * (0, 0, degrees), degrees=True)
+        tries.append(
+            _fitted(replace(match, rough=mean.with_vertices(turns.apply(mean.vertices - centre) + centre)), cloud)
+        )
+    return _fitted(min(tries, key=lambda each: each.misfit), cloud)
 
 
 def _span(model: ShapeModel, shape: Surface, pairing: Pairing) -> tuple[float, float]:

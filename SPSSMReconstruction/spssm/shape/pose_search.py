@@ -40,7 +40,10 @@ class PoseSearch:
         return make_pose(linear[0], shift[0])
 
     def _starts(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each likely direction is taken for the shaft's, and the points for the whole bone or for either end."""
+        """Each likely direction is taken for the shaft's, and the points for the whole bone or for either end.
+
+        An end starts both at the template's width and at its own size, since a deformity changes its width.
+        """
         _, spreads, axes = np.linalg.svd(points - points.mean(axis=0), full_matrices=False)
         mixtures = [(1, 0, 0), (-1, 0, 0)]
         if spreads[0] < _STUBBY * spreads[1]:
@@ -56,7 +59,7 @@ class PoseSearch:
             anchors = [(template.mean(axis=0), upright.mean(axis=0), length / np.ptp(upright[:, 2]))]
             for end, (template_tip, template_width) in ends.items():
                 tip, width = _end_of(upright, end)
-                anchors.append((template_tip, tip, template_width / width))
+                anchors += [(template_tip, tip, size) for size in (template_width / width, 1)]
             for there, here, size in anchors:
                 linears.append(size * _TURNS @ frame)
                 shifts.append(there - size * _TURNS @ here)

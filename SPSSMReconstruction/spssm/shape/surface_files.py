@@ -15,7 +15,7 @@ from spssm.shape.surface import Surface
 from spssm.storage import existing_file, staged_file
 
 MESH_TYPES = (".ply", ".stl", ".obj", ".vtk", ".vtp")
-LABEL_MAP_TYPES = (".nrrd", ".nhdr", ".nii", ".nii.gz", ".mha", ".mhd")
+LABEL_MAP_TYPES = (".nrrd", ".nhdr", ".nii", ".nii.gz", ".mha")
 MAX_SURFACE_BYTES = 2**30
 
 

@@ -6,9 +6,11 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from spssm.errors import InputError
+from spssm.shape.deformation import grain_of
 from spssm.shape.distance import Locator
 from spssm.shape.matching import Match, match_models, recognise, template_of
-from spssm.shape.model import ShapeModel
+from spssm.shape.model import BONES, ShapeModel
+from spssm.shape.model_files import shipped_model
 from spssm.shape.partition import Partition
 from spssm.shape.surface import Surface
 
@@ -17,15 +19,15 @@ def transfer_partition(partition: Partition, surface: Surface) -> Partition:
     """The partition on another mesh of the same bone, of either side, whole or cut. Segments that it lacks go."""
     if partition.fits(surface):
         return replace(partition, surface=surface)
-    source, target = recognise(partition.surface), recognise(surface)
+    source, target = _on_shipped(partition.surface), _on_shipped(surface)
     if source is None and target is None:
         template = [template_of(partition.surface)]
-        source, target = match_models(template, partition.surface), match_models(template, surface)
-    if source is None or target is None or source.model is not target.model or not target.resembles:
+        source, target = (_placed(match_models(template, each)) for each in (partition.surface, surface))
+    if source is None or target is None or source[0] is not target[0]:
         raise InputError("the partition was made for another bone than the model's")
-    if not (source.covered & target.covered).any():
+    gaps, nearest = KDTree(source[1]).query(target[1])
+    if np.mean(gaps < 5 * grain_of(source[0].mean)) < 0.05:
         raise InputError("the partition was made for the other end of the bone")
-    nearest = KDTree(_on_template(source)).query(_on_template(target))[1]
     return _relabelled(partition, surface, nearest)
 
 
@@ -41,9 +43,19 @@ def annotated(model: ShapeModel, source: ShapeModel, places: np.ndarray) -> Shap
     return replace(model, bone=source.bone, side=source.side, landmarks=landmarks, partitions=partitions)
 
 
-def _on_template(match: Match) -> np.ndarray:
-    """(V, 3): for each vertex of the matched surface, the same place on the model's mean."""
-    return Locator(match.registered).closest(match.surface.vertices).interpolation @ match.model.mean.vertices
+def _on_shipped(surface: Surface) -> tuple[ShapeModel, np.ndarray] | None:
+    for model in map(shipped_model, BONES):
+        if Partition.whole(model.mean).fits(surface):
+            return model, model.mean.vertices
+    return _placed(recognise(surface))
+
+
+def _placed(match: Match | None) -> tuple[ShapeModel, np.ndarray] | None:
+    """The model, and for each vertex of the matched surface the same place on its mean (V, 3)."""
+    if match is None or not match.resembles:
+        return None
+    places = Locator(match.registered).closest(match.surface.vertices)
+    return match.model, places.interpolation @ match.model.mean.vertices
 
 
 def _relabelled(partition: Partition, surface: Surface, nearest: np.ndarray) -> Partition:
