@@ -81,7 +81,7 @@ def missing(acquisition: Acquisition, known: Intrinsics | None = None) -> list[s
 def rough_camera(
     acquisition: Acquisition, size: tuple[int, int], uncertainty: CameraUncertainty, known: Intrinsics | None = None
 ) -> Camera:
-    """The angles are those of DICOM PS3.3 C.8.7.5.1.2. A calibration replaces the detector's distance and pixel size."""
+    """The angles are those of DICOM PS3.3 C.8.7.5.1.2. A calibration overrides what it has measured."""
     if lacks := missing(acquisition, known):
         raise InputError(f"it lacks {'; '.join(lacks)}")
     _check_ranges(acquisition)

@@ -13,7 +13,7 @@ from spssm.errors import InputError
 from spssm.imaging.calibration.intrinsics import CALIBRATION_VERSION
 from spssm.imaging.camera import Camera
 from spssm.imaging.distortion import field_disc, fit_distortion
-from spssm.imaging.tables import read_rows, read_text
+from spssm.imaging.tables import Row, read_rows, read_text
 from spssm.storage import check_version, read_json, staged_folder
 
 UNITS_MM = {"mm": 1.0, "cm": 10.0, "m": 1000.0, "in": 25.4}
@@ -53,8 +53,7 @@ def read_camera(path: Path | str, size: tuple[int, int], conventions: Convention
             return Camera.from_json(own)
         if text.startswith("<"):
             return _in_mm(_rtk(text, size, conventions), conventions.units)
-        table = [np.array(row.values, float) for row in rows if None not in row.values]
-        return _in_mm(Camera(_projection(table, size, conventions)), conventions.units)
+        return _in_mm(Camera(_projection(rows, size, conventions)), conventions.units)
     except (ValueError, TypeError, ElementTree.ParseError) as error:
         raise InputError(f"camera file {path}: {error}") from error
 
@@ -91,7 +90,8 @@ def write_mayacam(folder: Path | str, name: str, camera: Camera, image: np.ndarr
         Image.fromarray(resampled.round().astype(np.uint8 if high < 256 else np.uint16)).save(scratch / f"{name}.tif")
 
 
-def _projection(table: list[np.ndarray], size: tuple[int, int], conventions: Conventions) -> np.ndarray:
+def _projection(rows: list[Row], size: tuple[int, int], conventions: Conventions) -> np.ndarray:
+    table = [np.array(row.values, float) for row in rows if None not in row.values]
     layout = [len(row) for row in table]
     if layout == MAYACAM_2:
         _check_size(table[0], size)
@@ -107,9 +107,13 @@ def _projection(table: list[np.ndarray], size: tuple[int, int], conventions: Con
         return -matrix if matrix[2, 3] < 0 else matrix
     if len(set(layout)) == 1 and 11 in (len(layout), layout[0]):
         return _dlt(np.array(table).T if len(layout) == 11 else np.array(table), size, conventions)
+    for row in rows:
+        if None in row.values and sum(any(map(str.isdigit, cell)) for cell in row.cells) > len(row.cells) / 2 >= 1:
+            raise InputError(f"line {row.line}: {row.cells[row.values.index(None)][:30]!r} is not a plain number")
     raise InputError(
         f"its lines hold {', '.join(map(str, layout[:14])) or 'no'} numbers, which is not MayaCam 1.0 or 2.0, "
-        "11 DLT coefficients, a 3×4 matrix or Plastimatch; check for a cut or mistyped line, or decimal commas between commas"
+        "11 DLT coefficients, a 3×4 matrix or Plastimatch; "
+        "check for a cut or mistyped line, or decimal commas between commas"
     )
 
 

@@ -40,7 +40,7 @@ def read_rows(path: Path | str, what: str) -> list[Row]:
     """The rows that are neither empty nor # comments, split as the file's lines of numbers are."""
     text = read_text(path, what).replace("−", "-").replace("\xa0", " ")
     lines = [(number, line.strip(" []")) for number, line in enumerate(text.splitlines(), 1)]
-    lines = [(number, line) for number, line in lines if line.strip() and not line.startswith("#")]
+    lines = [(number, line) for number, line in lines if line.strip() and not re.match(r"#+(\s|$)", line)]
     separator = _separator([line for _, line in lines if re.search(r"\d[\s\"',;|]*$", line)])
     rows = []
     for number, line in lines:

@@ -5,6 +5,7 @@ update), so a flat panel gets none, a sparse phantom gets pincushion and S-shape
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -74,7 +75,7 @@ def adjust(
         squares = np.sum(residuals**2, axis=1)
         previous, freedom = noise, max(residuals.size - determined.sum(), 1)
         noise = max(np.sqrt(weights[::2] @ squares / freedom), 0.02)
-        weights = np.repeat(np.minimum(1, (3.5 * noise) ** 2 / (squares + 1e-12)), 2)
+        weights = np.repeat(np.minimum(1, 4 * noise / np.sqrt(squares + 1e-12)), 2)  # Huber's
         for family in problem.families:
             width = np.sqrt(np.sum((values - problem.means)[family] ** 2) / max(determined[family].sum(), 1e-9))
             widths[family] = np.clip(width, 1e-3 * problem.widths[family], 5 * problem.widths[family])
@@ -118,7 +119,7 @@ class _Problem:
             [[focal, centre, centre, 0.02, 0.01], *bends, *[[3, 3, 3, span, span, 3]] * len(poses)]
         )
         edges = np.cumsum([3, 1, 1, *map(len, bends)])
-        self.families = [slice(first, last) for first, last in zip(edges, edges[1:], strict=False)]
+        self.families = [slice(first, last) for first, last in pairwise(edges)]
 
     def projections(self, values: np.ndarray) -> np.ndarray:
         """(shots, 3, 4), of points relative to their shot's centroid."""

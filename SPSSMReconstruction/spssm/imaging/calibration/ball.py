@@ -8,7 +8,7 @@ from scipy import ndimage
 from scipy.optimize import least_squares
 
 from spssm.errors import InputError
-from spssm.imaging.calibration.beads import covered, find_spots
+from spssm.imaging.calibration.beads import Spots, covered, find_spots
 from spssm.imaging.camera import Camera, CameraUncertainty
 from spssm.imaging.study import View
 from spssm.rigid import make_pose
@@ -34,13 +34,13 @@ def find_ball(
         raise InputError(f"the ball's diameter must be {DIAMETERS_MM[0]} to {DIAMETERS_MM[1]} mm, not {diameter_mm:g}")
     image, camera = view.image, view.camera
     expected = diameter_mm / 2 * camera.focal_px / distance_mm
-    spots = find_spots(image, expected / 1.6, expected * 1.6)
+    spots = find_spots(image, expected / 1.6, expected * 1.6, max_misfit=0.3)
     if near is not None:
         spots = spots[np.linalg.norm(spots.pixels - near, axis=1) < spots.radii]
         if not len(spots):
             raise InputError(f"no ball of {diameter_mm:g} mm is at pixel {near[0]:g},{near[1]:g}")
     else:
-        spots = spots[(np.abs(spots.contrasts) > 0.1 * np.ptp(image)) & (spots.misfits < 0.08)]
+        spots = spots[_rimmed(image, spots)]
     if len(spots) > 1:
         places = " and ".join(f"{column:.0f},{row:.0f}" for column, row in spots.pixels[:3])
         raise InputError(f"the ball could be at pixel {places}: give --ball-at")
@@ -69,9 +69,24 @@ def tie_to_balls(views: Sequence[View], balls: Sequence[Ball | None]) -> list[Vi
     return tied
 
 
+def _rimmed(image: np.ndarray, spots: Spots) -> np.ndarray:
+    """Which spots have a strong edge all the way round, as a ball has over any anatomy and a femoral head has not."""
+    directions = np.exp(1j * np.linspace(0, 2 * np.pi, 48, endpoint=False))
+
+    def ring(fractions: np.ndarray) -> np.ndarray:
+        places = (spots.pixels @ [1, 1j])[:, None, None] + np.multiply.outer(
+            spots.radii, np.outer(directions, fractions)
+        )
+        return ndimage.map_coordinates(image, [places.imag, places.real], order=1, mode="nearest").mean(axis=2)
+
+    steps = (ring(np.linspace(0.8, 0.9, 4)) - ring(np.linspace(1.1, 1.2, 4))) * np.sign(spots.contrasts)[:, None]
+    weakest, usual = np.quantile(steps, [0.05, 0.5], axis=1)
+    return (weakest > 0.35 * usual) & (usual > 0.08 * np.ptp(image))
+
+
 def _fit_cone(image: np.ndarray, camera: Camera, pixel: np.ndarray, radius: float, diameter_mm: float) -> Ball:
-    """Fit the blurred profile of an absorbing sphere, whose visible edge lies inside its outline unless it is opaque."""
-    reach = int(1.2 * radius + 6)
+    """Fit the blurred profile of an absorbing sphere, whose visible edge may lie inside its outline."""
+    reach = int(1.1 * radius + 6)
     around = pixel.round().astype(int) + np.mgrid[-reach : reach + 1, -reach : reach + 1].reshape(2, -1).T
     offsets = np.linalg.norm(around - pixel, axis=1)
     inside = ((around >= 0) & (around < image.shape[::-1])).all(axis=1)
@@ -79,7 +94,8 @@ def _fit_cone(image: np.ndarray, camera: Camera, pixel: np.ndarray, radius: floa
     around = around[:: 1 + len(around) // 8000]
     rays, greys = camera.rays(around.astype(float)), image[around[:, 1], around[:, 0]].astype(float)
     greys = (greys - greys.mean()) / greys.std()
-    plane = np.column_stack([np.ones(len(around)), (around - pixel) / radius])
+    turns = np.outer(np.angle((around - pixel) @ [1, 1j]), np.arange(1, 6))
+    background = np.column_stack([np.ones(len(around)), np.cos(turns), np.sin(turns)])
     steps = np.arange(0, 2 * reach, 0.05)
 
     def residuals(values: np.ndarray) -> np.ndarray:
@@ -87,7 +103,7 @@ def _fit_cone(image: np.ndarray, camera: Camera, pixel: np.ndarray, radius: floa
         shadow = np.expm1(-opacity * np.sqrt(np.maximum(1 - (steps / size) ** 2, 0))) / np.expm1(-opacity)
         aside = camera.focal_px * np.linalg.norm(np.cross(rays, camera.rays(values[:2])), axis=1)
         cover = np.interp(aside, steps, ndimage.gaussian_filter1d(shadow, blur / 0.05))[:, None]
-        design = np.hstack([plane * (1 - cover), cover])
+        design = np.hstack([background * (1 - cover), cover])
         return design @ np.linalg.lstsq(design, greys, rcond=None)[0] - greys
 
     rim = camera.rays(pixel + radius * np.array([[1, 0], [0, 1]]))

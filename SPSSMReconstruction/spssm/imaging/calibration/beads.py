@@ -46,7 +46,7 @@ def find_beads(image: np.ndarray) -> Spots:
     return spots[family & (np.abs(np.log2(spots.radii / radius)) < 1.1) & (np.abs(spots.contrasts) > 0.15 * contrast)]
 
 
-def find_spots(image: np.ndarray, min_radius: float, max_radius: float) -> Spots:
+def find_spots(image: np.ndarray, min_radius: float, max_radius: float, max_misfit: float = 0.12) -> Spots:
     """Every round spot with a sharp edge and a radius in this range, strongest first."""
     pyramid = [np.asarray(image, np.float32)]
     while 2 ** len(pyramid) * SCALES[0] < max_radius and min(pyramid[-1].shape) >= 32:
@@ -64,11 +64,11 @@ def find_spots(image: np.ndarray, min_radius: float, max_radius: float) -> Spots
     seeds = seeds[np.argsort(-np.abs(seeds[:, 3]), kind="stable")[: 4 * MAX_SPOTS]]
     seeds = seeds[_unrivalled(seeds[:, :2], seeds[:, 2], seeds[:, 3])][:MAX_SPOTS]
     spots = _fit_discs(pyramid, seeds[:, :2], seeds[:, 2])
-    spots = spots[(spots.misfits < 0.25) & (spots.radii > 0.7 * min_radius)]
+    spots = spots[(spots.misfits < 2 * max_misfit) & (spots.radii > 0.7 * min_radius)]
     spots = _fit_discs(pyramid, spots.pixels, spots.radii)
     margin = np.minimum(spots.pixels, np.array(image.shape[::-1]) - 1 - spots.pixels).min(axis=1)
     sized = (spots.radii >= min_radius) & (spots.radii <= max_radius)
-    spots = spots[(spots.misfits < 0.12) & sized & (margin > 1.2 * spots.radii)]
+    spots = spots[(spots.misfits < max_misfit) & sized & (margin > 1.2 * spots.radii)]
     return spots[_unrivalled(spots.pixels, spots.radii, spots.contrasts)]
 
 

@@ -102,5 +102,5 @@ def _register(
     if np.linalg.svd(source - source.mean(axis=0), compute_uv=False)[1] < MIN_WIDTH_MM * np.sqrt(most):
         raise InputError("the markers lie too nearly on one line")
     if any(np.abs(transform_points(pose, rival) - onto).max() > 3 * RIGID_MM for rival, onto in best):
-        raise InputError("the markers form a symmetric pattern, which fits in more than one way")
+        raise InputError(f"the {most} markers seen in all four views fit in more than one way")
     return pose, np.linalg.norm(transform_points(pose, source) - target, axis=1)

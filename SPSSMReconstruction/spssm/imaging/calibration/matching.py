@@ -93,7 +93,7 @@ class Matcher:
                 break
             ideal = straighten(pixels[kept])
             errors = np.linalg.norm(apply_map(fit_maps(self.points[kept], ideal), self.points[kept]) - ideal, axis=1)
-            sound = errors <= max(2.5 * np.median(errors), np.sort(errors)[needed - 1])
+            sound = errors <= max(2.5 * np.median(errors), np.sort(errors)[needed - 1], 0.005 * span)
             expected = apply_map(fit_maps(self.points[kept[sound]], ideal[sound]), self.points)
             pixels = shot.matched(nearest_matches(expected, spots, tolerance * span))
         return pixels

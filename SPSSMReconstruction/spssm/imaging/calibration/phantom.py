@@ -12,7 +12,7 @@ from spssm.imaging.tables import Row, read_rows
 MAX_BEADS = 5000
 SHIPPED_FOLDER = Path(__file__).parents[2] / "phantoms"
 SHIPPED_PHANTOMS = ("cage", "cradle")
-OTHER_UNIT = re.compile(r"(?<![a-z])(?<!\d )(?<!\d)(cm|(?<=[(\[_])(m|in)|inch|inches)(?![a-z])")
+OTHER_UNIT = re.compile(r"(?<![a-z])(?<!\d )(?<!\d)(cm|(?<=[(\[_])(m|in)|m(?= m m)|inch|inches)(?![a-z])")
 
 Identified = dict[int, np.ndarray | None]
 """By bead, counted from 0: its pixel, or None to leave the bead out."""
@@ -74,7 +74,9 @@ def _named_columns(rows: list[Row], names: tuple[str, ...]) -> tuple[list[Row], 
         words = [re.findall("[a-z]+", cell.lower()) for cell in row.cells]
         columns = [[column for column, cell in enumerate(words) if name in cell] for name in names]
         if all(len(found) == 1 for found in columns) and len({found[0] for found in columns}) == len(names):
-            return rows[: at + 1], rows[at + 1 :], [found[0] for found in columns]
+            # A second row without digits holds the units.
+            end = at + 1 + any(not re.search(r"\d", "".join(row.cells)) for row in rows[at + 1 : at + 2])
+            return rows[:end], rows[end:], [found[0] for found in columns]
     return rows[:start], rows[start:], []
 
 

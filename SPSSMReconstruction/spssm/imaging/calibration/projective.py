@@ -5,7 +5,7 @@ from scipy.spatial import KDTree
 
 
 def fit_maps(points: np.ndarray, pixels: np.ndarray) -> np.ndarray:
-    """The linear estimate (..., 3, D + 1) from points (..., N, D) and pixels (..., N, 2), with depth 1 at the centroid."""
+    """The linear estimate (..., 3, D + 1) from points (..., N, D) and pixels (..., N, 2)."""
     to_points, to_pixels = _normaliser(points), _normaliser(pixels)
     known, seen = _lifted(points) @ to_points.mT, (_lifted(pixels) @ to_pixels.mT)[..., :2]
     blank = np.zeros_like(known)
