@@ -2,7 +2,7 @@
 
 import base64
 import io
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -68,10 +68,12 @@ def bone_figures(bone: BoneResult, margins: Margins | None, axes: Mapping[str, A
     return figures
 
 
-def color_key(with_scale: bool) -> str:
-    def swatch(color: tuple[int, int, int], label: str) -> str:
-        return f'<span class="swatch" style="border-color:rgb{color}">{label}</span>'
+def swatch(color: Sequence[float], label: str) -> str:
+    channels = ",".join(f"{channel:.0f}" for channel in color)
+    return f'<span class="swatch" style="border-color:rgb({channels})">{label}</span>'
 
+
+def color_key(with_scale: bool) -> str:
     steps = [swatch(color, f"±{mm:.0f} mm") for mm, color in zip(SCALE_MM, SCALE_COLORS, strict=True)]
     imaged = f"95% interval of the surface: {' '.join(steps)}or more" if with_scale else swatch(PLAIN_COLOR, "imaged")
     return f"<p>{imaged} {swatch(PREDICTED_COLOR, 'predicted: in no view')}</p>"

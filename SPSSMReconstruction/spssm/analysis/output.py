@@ -12,6 +12,7 @@ from vtkmodules.vtkIOXML import vtkXMLPolyDataWriter
 
 from spssm.analysis.figures import data_url
 from spssm.analysis.folders import indexed_folder
+from spssm.analysis.next_shot import next_shot
 from spssm.analysis.overlays import overlay_picture
 from spssm.analysis.page import bone_sections, report_page
 from spssm.analysis.report import report
@@ -26,11 +27,12 @@ REPORT = "report.json"
 
 def write_results(result: Reconstruction, folder: Path | str) -> dict[str, Any]:
     """Write the surfaces, overlays and reports: all of them, or none. Gives the content of report.json."""
-    # Pillow releases the GIL, so the overlays are made beside the error bars.
-    with indexed_folder(Path(folder), REPORT) as (scratch, content), ThreadPoolExecutor(1) as painter:
-        overlays = [painter.submit(_write_overlay, scratch, result, view) for view in range(len(result.views))]
+    # Pillow and BLAS release the GIL, so their work runs beside the error bars.
+    with indexed_folder(Path(folder), REPORT) as (scratch, content), ThreadPoolExecutor(1) as helper:
+        overlays = [helper.submit(_write_overlay, scratch, result, view) for view in range(len(result.views))]
+        shot = helper.submit(next_shot, result)
         errors = {name: margins(bone) for name, bone in result.bones.items()}
-        content |= report(result, errors)
+        content |= report(result, errors, shot.result())
         for name, bone in result.bones.items():
             write_surface(scratch / f"{name}.ply", bone.surface)
             _write_map(scratch / f"{name}-uncertainty.vtp", bone, errors[name])

@@ -1,11 +1,11 @@
 """The fitted contours drawn over the radiographs."""
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFilter
+from PIL import Image, ImageFilter
 
 from spssm.fitting.contours import contour_lines
 from spssm.fitting.exposed import GRID, exposed_field
-from spssm.fitting.gradients import Raster, reduced
+from spssm.fitting.gradients import Raster, reduced, resized
 from spssm.fitting.result import Reconstruction
 
 SIDES_PX = (768, 1400)
@@ -38,19 +38,20 @@ def overlay_picture(result: Reconstruction, view: int) -> Image.Image:
         own = [segment.color for segment in bone.partition.segments]
         colors += [color for color in dict.fromkeys(own) if color not in colors]
         inks = 2 * GREYS + np.array([colors.index(color) for color in own])[bone.partition.labels[vertices[drawn]]]
-        strokes += zip(np.rint((lines[drawn] + 0.5) * zoom - 0.5).reshape(-1, 4).tolist(), inks.tolist(), strict=True)
+        strokes.append(((lines[drawn] + 0.5) * zoom - 0.5, inks))
         points = surface.vertices[held][::4]
         pixels = camera.project(points[camera.depth(points) > 1])
         on_bone.append(pixels[exposed(pixels)])
 
-    picture = Image.fromarray(_toned(given.image, small, np.concatenate(on_bone), size))
+    levels = _toned(given.image, small, np.concatenate(on_bone), size)
     if given.ignored is not None:
-        picture.paste(picture.point(lambda grey: grey + GREYS), mask=Image.fromarray(given.ignored).resize(size))
-    pen, width = ImageDraw.Draw(picture), round(max(size) / 400)
-    for line, _ in strokes:
-        pen.line(line, fill=2 * GREYS, width=width + 2)
-    for line, ink in strokes:
-        pen.line(line, fill=ink, width=width)
+        levels[np.asarray(Image.fromarray(given.ignored).resize(size))] += GREYS
+    radius = max(size) / 900
+    for lines, inks in strokes:
+        _stroke(levels, lines, np.full(len(inks), 2 * GREYS), radius + 0.9)
+    for lines, inks in strokes:
+        _stroke(levels, lines, inks, radius)
+    picture = Image.fromarray(levels)
     picture.putpalette(_palette(np.array(colors)))
     return picture
 
@@ -71,15 +72,26 @@ def _toned(image: np.ndarray, small: Raster, on_bone: np.ndarray, size: tuple[in
     darkest, contrast = window(Raster(coarse - background, small.scale), 0.5)
     gain = 0.8 * GREYS / contrast
 
-    def enlarged(values: np.ndarray) -> np.ndarray:
-        return np.asarray(
-            Image.fromarray(values.astype(np.float32, copy=False)).resize(size, Image.Resampling.BILINEAR)
-        )
-
-    levels = np.clip(enlarged(image), low, low + span)
+    sharp = image if image.shape == size[::-1] else resized(image, size[::-1])
+    levels = np.clip(sharp, low, low + span, dtype=np.float32)
     levels *= gain / span
-    levels -= enlarged(gain * (background + darkest + low / span) - 0.1 * GREYS)
+    levels -= resized(gain * (background + darkest + low / span) - 0.1 * GREYS, size[::-1])
     return np.clip(levels, 0, GREYS - 1, out=levels).astype(np.uint8)
+
+
+def _stroke(canvas: np.ndarray, lines: np.ndarray, inks: np.ndarray, radius: float) -> None:
+    """Draw segments (N, 2, 2) with a round pen. Pillow's lines would snap their ends to whole pixels."""
+    steps = lines[:, 1] - lines[:, 0]
+    counts = np.linalg.norm(steps, axis=1).astype(int) + 1
+    owners = np.repeat(np.arange(len(lines)), counts)
+    shares = (np.arange(len(owners)) - (counts.cumsum() - counts)[owners]) / counts[owners]
+    x, y = (lines[owners, 0] + shares[:, None] * steps[owners]).T
+    reach = np.arange(-int(radius + 0.5), int(radius + 0.5) + 1)[:, None]
+    columns, rows = (
+        np.rint(centres + reach).clip(0, size - 1) for centres, size in zip((x, y), canvas.shape[::-1], strict=True)
+    )
+    across, down, point = np.nonzero(((columns - x) ** 2)[:, None] + (rows - y) ** 2 < radius**2)
+    canvas[rows[down, point].astype(int), columns[across, point].astype(int)] = inks[owners[point]]
 
 
 def _palette(colors: np.ndarray) -> bytes:

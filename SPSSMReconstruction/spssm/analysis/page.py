@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from spssm.analysis.figures import bone_figures, color_key
+from spssm.analysis.figures import bone_figures, color_key, swatch
 from spssm.analysis.measurements import DEFINITIONS
 from spssm.analysis.uncertainty import Margins
 from spssm.fitting.result import BoneResult, Reconstruction
@@ -61,7 +61,8 @@ def report_page(result: Reconstruction, content: Mapping[str, Any], bones: str, 
     else:
         verdict = f'<div class="verdict doubt"><b>Do not trust this fit.</b>{_list(result.reasons)}'
     shot = content["next_shot"]
-    libraries = [f"{label} {sys.modules[name].__version__}" for name, label in _LIBRARIES.items()]
+    versions = [f"spssm {content['spssm']}", f"Python {platform.python_version()}"]
+    versions += [f"{label} {sys.modules[name].__version__}" for name, label in _LIBRARIES.items()]
     inputs = [[str(number), *map(escape, _inputs(view))] for number, view in enumerate(result.study.views, 1)]
     return "\n".join(
         [
@@ -78,7 +79,7 @@ def report_page(result: Reconstruction, content: Mapping[str, Any], bones: str, 
             _table(("View", "Name", "Pixels", "Moment", "Camera", "Given"), inputs),
             f"<p>Method: {escape(result.method)}.</p>",
             *(_model(name, bone) for name, bone in result.bones.items()),
-            f"<p><small>spssm {content['spssm']}, Python {platform.python_version()}, {', '.join(libraries)}</small></p>",
+            f"<p><small>{', '.join(versions)}</small></p>",
             "</html>\n",
         ]
     )
@@ -142,12 +143,7 @@ def _inputs(view: View) -> list[str]:
 
 
 def _model(name: str, bone: BoneResult) -> str:
-    segments = [
-        '<span class="swatch" style="border-color:rgb({:.0%},{:.0%},{:.0%})">{}</span>'.format(
-            *segment.color, escape(segment.name)
-        )
-        for segment in bone.partition.segments
-    ]
+    segments = [swatch([255 * share for share in each.color], escape(each.name)) for each in bone.partition.segments]
     return (
         f"<p>Model of the {name}: {len(bone.model.modes)} modes. Segments: {' '.join(segments)}"
         f"<br><small>{escape(str(bone.model.notice))}</small></p>"

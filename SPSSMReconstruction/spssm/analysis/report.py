@@ -8,7 +8,7 @@ import numpy as np
 
 from spssm import __version__
 from spssm.analysis.measurements import DEFINITIONS, measure
-from spssm.analysis.next_shot import next_shot
+from spssm.analysis.next_shot import Shot
 from spssm.analysis.uncertainty import Margins
 from spssm.analysis.withholding import withheld_measurements
 from spssm.fitting.fractures import displacement
@@ -19,10 +19,8 @@ REPORT_VERSION = 1
 _CLINICAL = ("measurements", "intervals", "withheld", "axes")
 
 
-def report(result: Reconstruction, margins: Mapping[str, Margins | None]) -> dict[str, Any]:
-    """`margins` are each bone's, from `uncertainty.margins`."""
+def report(result: Reconstruction, margins: Mapping[str, Margins | None], shot: Shot | None) -> dict[str, Any]:
     clinical = {name: _measurements(result, bone, margins[name]) for name, bone in result.bones.items()}
-    shot = next_shot(result)
     views = [
         {
             "name": given.name,

@@ -1,0 +1,140 @@
+"""Every study in a folder, reconstructed into a folder each and one table."""
+
+import shutil
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from spssm import __version__
+from spssm.analysis.folders import indexed_folder, set_aside
+from spssm.analysis.jobs import Answer, Job, Workers, fingerprint, run_jobs
+from spssm.analysis.measurements import DEFINITIONS
+from spssm.analysis.output import REPORT, write_results
+from spssm.analysis.spreadsheets import write_table
+from spssm.errors import InputError
+from spssm.fitting.methods import method_named
+from spssm.fitting.reconstruction import reconstruct
+from spssm.shape.model_files import read_model
+from spssm.storage import read_json
+
+MAX_STUDIES = 100_000
+TABLE = "results.csv"
+TRUSTED, NOT_TRUSTED, FAILED, NOT_RUN = "trusted", "not trusted", "failed", "not run"
+_NUMBERS = [(bone, each.key) for bone, own in DEFINITIONS.items() for each in own if each.key != "head_centre_mm"]
+COLUMNS = (
+    *("study", "status", "reasons", "side", "method"),
+    *(f"{bone}_{key}{end}" for bone, key in _NUMBERS for end in ("", "_low", "_high")),
+    *("withheld", "notes"),
+)
+
+
+def run_batch(
+    folder: Path,
+    out: Path,
+    choices: Mapping[str, Any],
+    workers: Workers,
+    pattern: str = "*.json",
+    on_row: Callable[[Answer, int, int], None] | None = None,
+) -> list[Answer]:
+    """The table's rows. `choices` are `reconstruct`'s; `on_row` gets each row, how many are done and of how many."""
+    out, choices = out.resolve(), _checked(**choices)
+    jobs = {name: _job(study, out / name, choices) for name, study in find_studies(folder, pattern).items()}
+    rows = {name: {"study": name, "status": NOT_RUN} for name in jobs}
+    out.mkdir(parents=True, exist_ok=True)
+    for name, job in jobs.items():
+        if not (out / name / REPORT).is_file() and job.record.is_file():
+            job.record.unlink()
+    try:
+        for done, (name, answer) in enumerate(run_jobs(jobs, workers), 1):
+            rows[name] |= {"status": FAILED, "reasons": answer["error"]} if "error" in answer else answer
+            if on_row:
+                on_row(rows[name], done, len(jobs))
+    finally:
+        with indexed_folder(out, "batch.json") as (scratch, index):
+            index |= {"version": 1, "spssm": __version__}
+            write_table(scratch / TABLE, COLUMNS, rows.values())
+    return list(rows.values())
+
+
+def find_studies(folder: Path, pattern: str) -> dict[str, Path]:
+    """By name, which is the path below `folder` without `.json`. A file that is not JSON counts, and will fail."""
+    if not folder.is_dir():
+        raise InputError(f"folder of studies not found: {folder}")
+    studies = {}
+    for file in sorted(folder.rglob("*")):
+        path = file.relative_to(folder)
+        wanted = Path(str(path).lower()).match(pattern.lower() or "*") and file.suffix.lower() == ".json"
+        if wanted and not any(part.startswith(".") for part in path.parts) and _may_be_a_study(file):
+            name = path.with_suffix("").as_posix()
+            studies[path.as_posix() if name in studies else name] = folder.resolve() / path
+        if len(studies) > MAX_STUDIES:
+            raise InputError(f"{folder} holds more than {MAX_STUDIES} studies")
+    if not studies:
+        raise InputError(f"{folder} holds no study named like {pattern}")
+    return studies
+
+
+def _may_be_a_study(file: Path) -> bool:
+    try:
+        content = read_json(file, "study")
+    except (InputError, OSError):
+        return file.is_file()
+    return bool(content.keys() & {"views", "bones"}) and "trusted" not in content
+
+
+def _checked(models: Mapping[str, Path], partition: str | None, method: str) -> dict[str, Any]:
+    """A bad choice stops the run before it fails every study."""
+    method_named(method)
+    for file in models.values():
+        read_model(file)
+    return {
+        "models": {bone: file.resolve() for bone, file in models.items()},
+        "partition": Path(partition).resolve() if partition and Path(partition).is_file() else partition,
+        "method": method,
+    }
+
+
+def _job(study: Path, out: Path, choices: Mapping[str, Any]) -> Job:
+    files = [study, *(each for each in (*choices["models"].values(), choices["partition"]) if isinstance(each, Path))]
+    with suppress(InputError, OSError):
+        files += _named_files(read_json(study, "study"), study.parent)
+    return Job(partial(_reconstruct, study, out, choices), out / ".done", fingerprint(choices, files))
+
+
+def _named_files(content: Any, folder: Path) -> Iterator[Path]:
+    """What the paths among a study's values lead to."""
+    if isinstance(content, dict | list):
+        for key, value in content.items() if isinstance(content, dict) else enumerate(content):
+            if key not in ("name", "notes", "side", "bones", "segments", "fractured"):
+                yield from _named_files(value, folder)
+    elif isinstance(content, str) and content:
+        yield from sorted((folder / content).rglob("*")) if (folder / content).is_dir() else [folder / content]
+
+
+def _reconstruct(study: Path, out: Path, choices: Mapping[str, Any]) -> Answer:
+    for scratch_of_a_killed_worker in out.glob(".spssm-*"):
+        shutil.rmtree(scratch_of_a_killed_worker, ignore_errors=True)
+    try:
+        report = write_results(reconstruct(study, **choices), out)
+    except Exception:
+        if out.is_dir():
+            set_aside(out, REPORT, {})
+        raise
+    row = {
+        "status": TRUSTED if report["trusted"] else NOT_TRUSTED,
+        "reasons": "; ".join(report["reasons"]),
+        "side": report["side"],
+        "method": report["method"],
+        "withheld": "; ".join(
+            f"{bone}_{key}: {why}" for bone, own in report["withheld"].items() for key, why in own.items()
+        ),
+        "notes": "; ".join(report["notes"]),
+    }
+    for bone, key in _NUMBERS:
+        if bone in report["bones"]:
+            column = f"{bone}_{key}"
+            row[column] = report["measurements"][bone][key]
+            row[f"{column}_low"], row[f"{column}_high"] = report["intervals"][bone][key] or (None, None)
+    return row
