@@ -47,7 +47,7 @@ def _two_phase_fit(fit: Fit, watch: Watcher, phases: int) -> Fit:
 METHODS = {
     "default": Method(bayesian_fit),
     "ssm": Method(partial(_outline_fit, partitioned=False), "none", published=True),
-    "spssm": Method(partial(_outline_fit, partitioned=True), "halves", published=True),
+    "spssm": Method(partial(_outline_fit, partitioned=True), "anatomical", published=True),
     "two-phase": Method(partial(_two_phase_fit, phases=2), published=True),
     "two-phase-1": Method(partial(_two_phase_fit, phases=1), published=True),
 }

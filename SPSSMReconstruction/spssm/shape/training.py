@@ -23,19 +23,23 @@ def trusted_subjects() -> list[str]:
 
 def training_shape(subject: str, bone: str) -> Surface:
     """A left bone, upright, vertex for vertex with the shipped model's mean."""
-    header, coefficients = _training()
-    if subject not in header["subjects"]:
-        raise InputError(f"the shipped models have no subject {subject!r}")
-    return shipped_model(bone).instance(coefficients[bone][header["subjects"].index(subject)])
+    return shipped_model(bone).instance(_training()[1][bone][_row(subject)])
 
 
 def model_without(subject: str, bone: str) -> ShapeModel:
     """The shipped model as it would be without this subject."""
     model = shipped_model(bone)
-    others = [training_shape(name, bone).vertices for name in _training()[0]["subjects"] if name != subject]
+    others = [model.instance(row).vertices for row in np.delete(_training()[1][bone], _row(subject), axis=0)]
     fewer = principal_components(np.array(others), model.mean.triangles)
     partitions = {name: replace(partition, surface=fewer.mean) for name, partition in model.partitions.items()}
     return replace(model, mean=fewer.mean, modes=fewer.modes, deviations=fewer.deviations, partitions=partitions)
+
+
+def _row(subject: str) -> int:
+    subjects = _training()[0]["subjects"]
+    if subject not in subjects:
+        raise InputError(f"the shipped models have no subject {subject!r}")
+    return subjects.index(subject)
 
 
 @cache

@@ -15,7 +15,7 @@ from spssm.fitting.published.common import Canvas
 from spssm.imaging.mesh_projector import thickness
 from spssm.shape.surface import Surface
 
-CELL_MM = 0.8
+CELL_MM = 1.0
 BEYOND_IMAGE_MM = 25.0
 SPACING_MM = 1.0
 SHORTEST_ARC_MM = 8.0
@@ -41,10 +41,9 @@ class Curve:
         return Curve(self.at(np.linspace(0, 1, int(min(self.lengths[-1] / spacing, 5000)) + 2)))
 
 
-def outer_loops(coverage: np.ndarray) -> list[np.ndarray]:
-    """Closed lines (N, 2) of columns and rows round the regions that are over half covered. Holes are left out."""
-    holes = ndimage.binary_fill_holes(coverage > 0.5) & (coverage <= 0.5)
-    smooth = np.pad(ndimage.gaussian_filter(np.maximum(coverage, holes, dtype=np.float32), 1.0, mode="nearest"), 1)
+def level_loops(coverage: np.ndarray) -> list[np.ndarray]:
+    """Closed lines (N, 2) of columns and rows round the regions that are over half covered."""
+    smooth = np.pad(ndimage.gaussian_filter(coverage.astype(np.float32), 1.0, mode="nearest"), 1)
     image, level, joiner = vtkImageData(), vtkFlyingEdges2D(), vtkStripper()
     image.SetDimensions(*smooth.shape[::-1], 1)
     image.GetPointData().SetScalars(numpy_to_vtk(smooth.ravel()))
@@ -66,7 +65,8 @@ def image_arcs(sighting: Sighting) -> list[Curve]:
     view, coverage = sighting.view, sighting.view.coverage.get(sighting.bone)
     lines = list(view.view.outlines.get(sighting.bone, []))
     if coverage:
-        lines += map(coverage.pixels, outer_loops(coverage.values))
+        holes = ndimage.binary_fill_holes(coverage.values > 0.5) & (coverage.values <= 0.5)
+        lines += map(coverage.pixels, level_loops(np.maximum(coverage.values, holes)))
     arcs = []
     for line in lines:
         pixels = Curve(line).evenly(SPACING_MM / view.pixel_mm).pixels
@@ -87,7 +87,7 @@ def matched(
     the model's boundary, and between them, equal shares of the two lengths correspond.
     """
     canvas = Canvas.round(bone.vertices, fit, sighting, CELL_MM, BEYOND_IMAGE_MM)
-    loops = outer_loops(thickness(bone, canvas.camera, canvas.size) > 0)
+    loops = level_loops(thickness(bone, canvas.camera, canvas.size) > 0)
     pairs = [(np.zeros(0, int), np.zeros((0, 2)))]
     if not loops:
         return pairs[0]

@@ -86,7 +86,13 @@ def seen_vertices(fit: Fit, bone: str) -> np.ndarray:
 def starting_pose(fit: Fit, bone: str, scale: bool) -> np.ndarray:
     """Lays the mean shape where the automatic start found the bone. Nothing else is taken from that start."""
     state = fit.bones[bone]
-    return procrustes(state.prior.model.mean.vertices, placed(state), seen_vertices(fit, bone) + 1e-9, scale)
+    mean = state.prior.model.mean
+    return procrustes(mean.vertices, placed(state), (seen_vertices(fit, bone) + 1e-9) * end_weights(mean), scale)
+
+
+def end_weights(upright: Surface) -> np.ndarray:
+    """(V,) for lining up bones of unlike size as a person would: by the joint, since a shaft can slide."""
+    return 0.03 + upright.normals[:, 2] ** 2
 
 
 def with_bone(fit: Fit, bone: str, points: np.ndarray) -> Fit:

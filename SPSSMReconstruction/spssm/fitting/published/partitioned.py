@@ -14,17 +14,17 @@ from spssm.imaging.camera import Camera
 from spssm.rigid import procrustes, transform_points
 from spssm.shape.deformation import unfolded
 from spssm.shape.model import ShapeModel
-from spssm.shape.partition import Partition
+from spssm.shape.partition import Partition, border_edges
 
 REGULARISATION = 30.0
 """ω₂ / ω₁, with distances in mm at the bone and coefficients in standard deviations."""
-MOST_ROUNDS = 30
+MOST_ROUNDS = 15
 SETTLED_MM = 0.05
 PROCRUSTES_STEPS = 20
 LEAST_PAIRS = 15
 """A segment needs this many in each of two views to leave the whole bone's fit."""
 TIE = 0.02
-"""The weight, against all of a segment's pairs, that holds its pose to the whole bone's."""
+"""The weight, against all of a segment's pairs, that holds its border where the whole bone's fit put it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,12 +104,13 @@ class OutlinedBone:
 
     def in_segments(self, whole: Piece, partition: Partition) -> np.ndarray:
         """(V, 3) in the world."""
-        return unfolded(self.model.mean.with_vertices(self._settled(whole, partition)[1])).vertices
+        return self._settled(whole, partition)[1]
 
     def _settled(self, start: Piece, partition: Partition) -> tuple[list[Piece], np.ndarray]:
         """Each segment fitted to its own pairs, and their blend (V, 3)."""
         pieces, shares, labels = [start] * len(partition.segments), partition.blend_weights(), partition.labels
         points = begun = start.points
+        borders = [np.unique(border_edges(partition.surface, labels == index)) for index in range(len(pieces))]
         for _ in range(MOST_ROUNDS):
             pairs = self._pairs(points, labels)
             for index, segment in enumerate(partition.segments):
@@ -117,7 +118,7 @@ class OutlinedBone:
                 if not own.suffice:
                     continue
                 if segment.moves:
-                    held = np.flatnonzero((labels == index) & (len(pieces) > 1))[::10]
+                    held = borders[index]
                     pieces[index] = pieces[index].aligned(own, held, begun[held])
                 pieces[index] = pieces[index].reshaped(own)
             before, points = points, np.einsum("vk,kvd->vd", shares, [piece.points for piece in pieces])
@@ -126,9 +127,9 @@ class OutlinedBone:
         return pieces, points
 
     def _pairs(self, points: np.ndarray, labels: np.ndarray) -> Pairs:
-        columns = []
+        columns, surface = [], self.model.mean.with_vertices(points)
         for sighting, arcs in self.arcs:
-            vertices, pixels = matched(self.fit, sighting, self.model.mean.with_vertices(points), labels, arcs)
+            vertices, pixels = matched(self.fit, sighting, surface, labels, arcs)
             pinhole, count = Camera(self.fit.camera(sighting.view).projection), len(vertices)
             sources, views = np.tile(pinhole.source, (count, 1)), np.full(count, sighting.view.index)
             columns.append((vertices, sources, pinhole.rays(pixels), views))
@@ -141,6 +142,7 @@ def outline_fit(start: Fit, watch: Callable[[float, Fit], None], partitioned: bo
     fit = start
     for done, bone in enumerate([OutlinedBone(start, name, method) for name in start.bones], 1):
         whole, partition = bone.whole(), start.bones[bone.bone].prior.partition
-        fit = with_bone(fit, bone.bone, bone.in_segments(whole, partition) if partitioned else whole.points)
+        points = bone.in_segments(whole, partition) if partitioned else whole.points
+        fit = with_bone(fit, bone.bone, unfolded(bone.model.mean.with_vertices(points)).vertices)
         watch(done / len(start.bones), fit)
     return fit

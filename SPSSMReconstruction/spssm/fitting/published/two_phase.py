@@ -11,6 +11,7 @@ from spssm.errors import InputError
 from spssm.fitting.problem import Fit
 from spssm.fitting.published.common import (
     COEFFICIENT_LIMIT,
+    end_weights,
     placed,
     refuse_motion,
     seen_vertices,
@@ -86,6 +87,7 @@ class ImagedBone:
         model, self.pose = fit.bones[bone].prior.model, starting_pose(fit, bone, scale=False)
         self.targets = [Target(fit, sighting) for sighting in sightings_of(fit, bone)]
         self.mean, self.seen = model.mean.vertices, np.flatnonzero(seen_vertices(fit, bone))[::5]
+        self.weights = end_weights(model.mean)[self.seen]
         self.centre = transform_points(self.pose, self.mean[self.seen].mean(axis=0))
         modes, part = model.modes * model.deviations[:, None, None], self.mean[self.seen]
         varied = part + modes[:, self.seen]
@@ -99,8 +101,9 @@ class ImagedBone:
     def points(self, unknowns: np.ndarray) -> np.ndarray:
         """(V, 3) in the world."""
         shape = self.mean + np.tensordot(unknowns[POSE.stop :], self.modes, 1)
+        in_place = procrustes(shape[self.seen], self.mean[self.seen], self.weights)
         motion = turn_about(np.radians(unknowns[:3]), self.centre, unknowns[3:6])
-        return transform_points(motion @ self.pose @ procrustes(shape[self.seen], self.mean[self.seen]), shape)
+        return transform_points(motion @ self.pose @ in_place, shape)
 
     def improved(self, unknowns: np.ndarray, step: Step, evolution: Evolution) -> np.ndarray:
         def changed(values: np.ndarray) -> np.ndarray:
