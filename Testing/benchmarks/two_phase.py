@@ -1,6 +1,6 @@
 """The default method beside the two-phase one, on bare images: `python -m benchmarks.two_phase [SUITE [CASES]]`.
 
-Both times include reading the study, the automatic start and the verdict. A case takes about a minute per pair of views.
+Both times include reading the study, the automatic start and the verdict.
 """
 
 import argparse

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from spssm import InputError, reconstruct
 from spssm.analysis.examples import femur_example, knee_example
+from spssm.analysis.setups import orthogonal_pair_shots, simulated_study
 from spssm.fitting.choices import bone_priors
 from spssm.fitting.evidence import study_evidence
 from spssm.fitting.methods import METHODS
@@ -24,6 +25,7 @@ from spssm.shape.deformation import folded_triangles
 from spssm.shape.deformities import head_sphere, with_scaled_head
 from spssm.shape.distance import surface_error
 from spssm.shape.partition import Partition, Segment
+from support.fluoroscopy import with_intensifier
 
 JOINT = np.zeros(3), 100
 QUICK = Evolution(members_per_unknown=2, patience=4, least_gain=0.02)
@@ -94,6 +96,23 @@ def test_the_true_bone_matches_its_own_mask_point_for_point():
         misses = np.linalg.norm(sighting.view.camera.project(truth.vertices[vertices]) - pixels, axis=1)
         assert len(misses) > 100
         assert np.median(misses) * sighting.view.pixel_mm < 1
+
+
+def test_boundaries_and_drrs_follow_a_distorted_camera():
+    truth, rng = knee().truth["femur"], np.random.default_rng(0)
+    shots = [replace(s, camera=with_intensifier(s.camera, s.size, rng)) for s in orthogonal_pair_shots((0, 0, 0))]
+    fit = mean_at_truth(knee(), views=simulated_study({"femur": truth}, "right", shots, masks=True).views)
+    assert error(METHODS["ssm"].run(fit, unwatched), truth, JOINT) < 1.2
+    assert Target(fit, sightings_of(fit, "femur")[0]).edge_score(truth) > 0.75
+
+
+def test_outlines_that_are_too_short_are_refused_and_not_answered_with_the_mean_shape():
+    views = [
+        replace(sighting.view.view, masks={}, outlines={"femur": [image_arcs(sighting)[0].pixels[20:32]]})
+        for sighting in sightings_of(mean_at_truth(knee()), "femur")
+    ]
+    with pytest.raises(InputError, match="too short"):
+        METHODS["ssm"].run(mean_at_truth(knee(), views=views), unwatched)
 
 
 def test_coefficients_stay_within_three_deviations():

@@ -41,7 +41,7 @@ class Pairs:
 
     @property
     def suffice(self) -> bool:
-        return np.count_nonzero(np.bincount(self.views) >= LEAST_PAIRS) >= 2
+        return len(np.flatnonzero(np.bincount(self.views) >= LEAST_PAIRS)) >= 2
 
     def across(self, vectors: np.ndarray) -> np.ndarray:
         """The part of vectors (..., N, 3) that is square to the rays, and so shows in the images."""
@@ -100,7 +100,10 @@ class OutlinedBone:
 
     def whole(self) -> Piece:
         mean = Piece(self.model, np.zeros(len(self.model.modes)), starting_pose(self.fit, self.bone, scale=True))
-        return self._settled(mean, Partition.whole(self.model.mean))[0][0]
+        (fitted,), _ = self._settled(mean, Partition.whole(self.model.mean))
+        if fitted is mean:
+            raise InputError(f"the outlines of the {self.bone} are too short to fit: draw more of them in two views")
+        return fitted
 
     def in_segments(self, whole: Piece, partition: Partition) -> np.ndarray:
         """(V, 3) in the world."""

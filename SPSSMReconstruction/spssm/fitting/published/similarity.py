@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy import ndimage
+from scipy.spatial import KDTree
 
 from spssm.fitting.gradients import Raster, reduced
 from spssm.fitting.problem import Fit, Sighting
@@ -11,6 +12,7 @@ from spssm.shape.surface import Surface
 
 CELL_MM = 0.7
 MARGIN_MM = 10.0
+CLEARANCE_MM = 5.0
 BAND_MM = 2.5
 IMAGE_THRESHOLDS = (1.5, 4.0)
 """Canny's two, in units of the local noise."""
@@ -55,8 +57,8 @@ class Target:
             return ndimage.map_coordinates(raster.values, raster.cells(pixels).T[::-1], order=1, mode="nearest").T
 
         # Where a model is cut short, or a segment is not shown, the DRR has edges that the patient has not.
-        unshown = np.histogram2d(*self.canvas.camera.project(points[~shown]).T, [*map(np.arange, self.canvas.size)])[0]
-        clear = ndimage.maximum_filter(np.pad(unshown.T, (0, 1)), int(MARGIN_MM / CELL_MM)) == 0
+        unshown = KDTree(camera.project(points[~shown]))
+        clear = np.isinf(unshown.query(pixels, distance_upper_bound=CLEARANCE_MM / view.pixel_mm)[0])
         self.usable = (view.usable.nearest(pixels) & clear)[1:-1, 1:-1]
         field = view.fine
         off_edge = np.ones(field.values.shape, bool)
