@@ -97,6 +97,14 @@ def test_a_png_loads_without_the_dicom_libraries(tmp_path):
     assert not {b"pydicom", b"SimpleITK"} & set(modules)
 
 
+def test_a_damaged_jpeg_stream_is_refused_quietly(data, tmp_path, capfd):
+    whole = (data / "real" / "dicom" / "xa-lossless-jpeg.dcm").read_bytes()
+    (tmp_path / "a").write_bytes(whole[:9000] + b"\xff\x8b" + whole[9002:])
+    with pytest.raises(InputError, match="damaged"):
+        read_radiograph(tmp_path / "a")
+    assert capfd.readouterr().err == ""
+
+
 def test_every_real_dicom_file_loads(data):
     files = image_files(data / "real" / "dicom")
     assert len(files) == 6

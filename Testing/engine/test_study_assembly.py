@@ -200,7 +200,7 @@ def test_a_study_never_overwrites_its_inputs(tmp_path, capsys):
 
 
 def test_real_dicom_files_give_a_camera_or_name_what_they_lack(data):
-    acquisitions = {file.stem: acquisition_from_tags(file) for file in (data / "real" / "dicom").iterdir()}
+    acquisitions = {file.stem: acquisition_from_tags(file, [0]) for file in (data / "real" / "dicom").iterdir()}
     whole = acquisitions.pop("xa-with-geometry-j2k")
     assert rough_camera(whole, (1024, 1024), FROM_TAGS).focal_px == pytest.approx(1194 / 0.370908, rel=1e-5)
     assert all("Imager Pixel Spacing" in str(missing(each)) for each in acquisitions.values())

@@ -1,9 +1,10 @@
 """DICOM radiographs: pydicom reads the tags and SimpleITK decodes the pixels."""
 
+import os
 import tempfile
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -166,11 +167,24 @@ def _decode(dataset: Dataset, syntax: uid.UID, stored: bytes, file: Path) -> np.
         bare.add_new("PixelData", "OW" if dataset.BitsAllocated > 8 else "OB", stored)
     with tempfile.TemporaryDirectory(prefix="spssm-") as scratch:
         write_dataset(Path(scratch) / "frame.dcm", bare)
-        try:
+        image, log = None, Path(scratch) / "log"
+        with _stderr_to(log), suppress(RuntimeError):
             image = sitk.ReadImage(str(Path(scratch) / "frame.dcm"), imageIO="GDCMImageIO")
-        except RuntimeError as error:
-            raise InputError(f"cannot decode the pixels of {file}, which are stored as {syntax.name}") from error
+        if image is None or b"premature end" in log.read_bytes():
+            raise InputError(f"the pixels of {file} are damaged, or cannot be decoded from {syntax.name}")
     return sitk.GetArrayFromImage(image).reshape(dataset.Rows, dataset.Columns, -1).mean(axis=2, dtype=np.float32)
+
+
+@contextmanager
+def _stderr_to(log: Path) -> Iterator[None]:
+    """The JPEG library prints its complaints itself. A windowed program may have no stderr to redirect."""
+    with log.open("wb") as stream, ExitStack() as undo:
+        with suppress(OSError):
+            original = os.dup(2)
+            undo.callback(os.close, original)
+            undo.callback(os.dup2, original, 2)
+            os.dup2(stream.fileno(), 2)
+        yield
 
 
 def write_dataset(file: Path, dataset: Dataset) -> None:

@@ -20,15 +20,10 @@ PICTURE_SUFFIXES = (".png", ".tif", ".tiff", ".jpg", ".jpeg", ".bmp")
 
 def read_radiograph(path: Path | str, frames: Sequence[int] | None = None) -> np.ndarray:
     """One float32 image: the only frame, or the mean of `frames` (counted from 0). A folder is one run of frames."""
-    run = frame_sources(path)
-    if frames is None and len(run) > 1:
-        raise InputError(f"{path} has {len(run)} frames: choose one, or several to average, from 0 to {len(run) - 1}")
-    frames = [0] if frames is None else frames
-    if not len(frames) or not all(isinstance(frame, int | np.integer) and 0 <= frame < len(run) for frame in frames):
-        raise InputError(f"{path} has frames 0 to {len(run) - 1}, not {str(list(frames[:8]))[1:-1] or 'none'}")
+    chosen = chosen_frames(path, frames)
     by_file: dict[Path, list[int]] = {}
-    for frame in frames:
-        by_file.setdefault(run[frame][0], []).append(run[frame][1])
+    for file, index in chosen:
+        by_file.setdefault(file, []).append(index)
     images = (image for file, indices in by_file.items() for image in _decode(file, indices))
     total = next(images)
     for image in images:
@@ -37,7 +32,7 @@ def read_radiograph(path: Path | str, frames: Sequence[int] | None = None) -> np
         total += image
     if not np.isfinite(total).all():
         raise InputError(f"image {path} has pixels that are not finite")
-    return total / np.float32(len(frames))
+    return total / np.float32(len(chosen))
 
 
 def parse_frames(text: str) -> list[int]:
@@ -46,6 +41,17 @@ def parse_frames(text: str) -> list[int]:
     if not match or int(match[2] or match[1]) < int(match[1]):
         raise InputError(f"frames are a number such as 12 or a range such as 10-14, not {text!r}")
     return list(range(int(match[1]), int(match[2] or match[1]) + 1))
+
+
+def chosen_frames(path: Path | str, frames: Sequence[int] | None) -> list[tuple[Path, int]]:
+    """The entries of `frame_sources` that `frames` name."""
+    run = frame_sources(path)
+    if frames is None and len(run) > 1:
+        raise InputError(f"{path} has {len(run)} frames: choose one, or several to average, from 0 to {len(run) - 1}")
+    frames = [0] if frames is None else frames
+    if not len(frames) or not all(isinstance(frame, int | np.integer) and 0 <= frame < len(run) for frame in frames):
+        raise InputError(f"{path} has frames 0 to {len(run) - 1}, not {str(list(frames[:8]))[1:-1] or 'none'}")
+    return [run[frame] for frame in frames]
 
 
 def frame_sources(path: Path | str) -> list[tuple[Path, int]]:

@@ -19,7 +19,7 @@ from spssm.imaging.calibration.phantom_fit import calibrate
 from spssm.imaging.calibration.results import read_bead_discs
 from spssm.imaging.camera import CameraUncertainty
 from spssm.imaging.camera_files import Conventions, read_camera
-from spssm.imaging.radiograph import frame_sources, is_dicom, read_radiograph
+from spssm.imaging.radiograph import chosen_frames, frame_sources, is_dicom, read_radiograph
 from spssm.imaging.study import MAX_VIEWS, Study, View
 from spssm.progress import Progress, silent
 
@@ -87,12 +87,12 @@ def assemble_study(
 
 def acquisition_from_tags(path: Path, frames: Sequence[int] | None = None) -> Acquisition:
     """What the file says of these frames, which is nothing unless it is DICOM."""
-    run, frames = frame_sources(path), frames or [0]
-    if not is_dicom(run[0][0]):
+    chosen = chosen_frames(path, frames)
+    if not is_dicom(chosen[0][0]):
         return Acquisition()
     from spssm.imaging.dicom_geometry import read_acquisition
 
-    first, middle, last = (read_acquisition(*run[sorted(frames)[at]]) for at in (0, len(frames) // 2, -1))
+    first, middle, last = (read_acquisition(*chosen[at]) for at in (0, len(chosen) // 2, -1))
     for name in ("primary_deg", "secondary_deg", "centre_mm"):
         ends = getattr(first, name), getattr(last, name)
         if all(isinstance(end, float | tuple) for end in ends) and np.abs(np.subtract(*ends)).max() > 0.5:
