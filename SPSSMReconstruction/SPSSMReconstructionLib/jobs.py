@@ -58,14 +58,16 @@ class Job:
             kind, content = pickle.loads(path.read_bytes())
             latest[kind], self._received = content, self._received + 1
         if "done" in latest:
-            self._end()
-            self.result = self._done(*latest["done"])
+            try:
+                self.result = self._done(*latest["done"])
+            finally:
+                self.cancel()
         elif "refused" in latest:
-            self._end()
+            self.cancel()
             raise InputError(*latest["refused"])
         elif exited:
             log = (self._folder / "log").read_text(errors="replace").strip()
-            self._end()
+            self.cancel()
             logging.info(log)
             cause = log.splitlines()[-1] if log else f"exit status {self._process.returncode}"
             raise ChildProcessError(f"the computation stopped unexpectedly: {cause}")
@@ -83,10 +85,8 @@ class Job:
         return self.result
 
     def cancel(self) -> None:
-        if self.running:
-            self._end()
-
-    def _end(self) -> None:
+        if not self.running:
+            return
         self.running = False
         self._scratch.cleanup()
         # Reaped here, once it has seen its folder go, so that the caller never waits.

@@ -11,16 +11,46 @@ import slicer
 
 
 @pytest.fixture
-def scene():
-    return slicer.vtkMRMLScene()
+def new_scene(tmp_path):
+    """Makes scenes with the module logics that register Slicer's node classes."""
+    alive = []
+
+    def make():
+        scene, application = slicer.vtkMRMLScene(), slicer.vtkSlicerApplicationLogic()
+        transfers, cache = slicer.vtkDataIOManager(), slicer.vtkCacheManager()
+        cache.SetRemoteCacheDirectory(str(tmp_path / "cache"))
+        transfers.SetCacheManager(cache)
+        scene.SetDataIOManager(transfers)
+        application.SetHomeDirectory(str(tmp_path))
+        application.SetMRMLScene(scene)
+        for name, kind in (
+            ("Colors", slicer.vtkSlicerColorLogic),
+            ("Markups", slicer.vtkSlicerMarkupsLogic),
+            ("Segmentations", slicer.vtkSlicerSegmentationsModuleLogic),
+        ):
+            logic = kind()
+            logic.SetMRMLApplicationLogic(application)
+            application.SetModuleLogic(name, logic)
+            logic.SetMRMLScene(scene)
+            alive.append(logic)
+        alive.append(application)
+        return scene
+
+    yield make
+    alive.clear()
 
 
 @pytest.fixture
-def reopened(tmp_path):
+def scene(new_scene):
+    return new_scene()
+
+
+@pytest.fixture
+def reopened(new_scene, tmp_path):
     """Saves a scene as .mrb and reads it into a new one."""
 
     def reopen(scene):
-        path, fresh = str(tmp_path / "scène 1.mrb"), slicer.vtkMRMLScene()
+        path, fresh = str(tmp_path / "scène 1.mrb"), new_scene()
         assert scene.WriteToMRB(path)
         assert fresh.ReadFromMRB(path, True)
         return fresh

@@ -1,0 +1,152 @@
+"""The nodes that this module makes. Each has a role, a JSON record, and owners without which it is removed."""
+
+import json
+from typing import Any, TypeAlias
+
+import numpy as np
+import slicer
+from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
+from vtkmodules.vtkCommonDataModel import vtkImageData
+
+ROLE = "SPSSM.Role"
+RECORD = "SPSSM.Record"
+OWNER_COUNT = "SPSSM.OwnerCount"
+OWNER = "SPSSMOwner"
+COLORS = "Segment colours"
+
+Node: TypeAlias = slicer.vtkMRMLNode
+Scene: TypeAlias = slicer.vtkMRMLScene
+Color = tuple[float, float, float]
+
+
+def add_node(scene: Scene, kind: str, name: str, role: str, /, *owners: Node, **entries: Any) -> Node:
+    """`kind` is a class name without "vtkMRML" and "Node"."""
+    node = getattr(slicer, f"vtkMRML{kind}Node")()
+    node.SetName(name)
+    node.SetAttribute(ROLE, role)
+    update_record(node, **entries)
+    scene.AddNode(node)
+    set_owners(node, *owners)
+    return node
+
+
+def set_owners(node: Node, *owners: Node) -> None:
+    for owner in owners:
+        node.AddNodeReferenceID(OWNER, owner.GetID())
+    node.SetAttribute(OWNER_COUNT, str(len(owners)))
+    if owners and (tree := node.GetScene().GetSubjectHierarchyNode()):
+        item, parent = (tree.GetItemByDataNode(each) for each in (node, owners[0]))
+        if item and parent:
+            tree.SetItemParent(item, parent)
+            tree.SetItemExpanded(parent, False)
+
+
+def owners_of(node: Node) -> list[Node]:
+    references = (node.GetNthNodeReference(OWNER, at) for at in range(node.GetNumberOfNodeReferences(OWNER)))
+    return [owner for owner in references if owner]
+
+
+def find(scene: Scene, role: str, *owners: Node, **entries: Any) -> list[Node]:
+    """In the scene's order, the nodes of this role that have all these owners and entries."""
+    return [
+        node
+        for node in scene.GetNodes()
+        if node.GetAttribute(ROLE) == role
+        and all(owner in owners_of(node) for owner in owners)
+        and (not entries or entries.items() <= record(node).items())
+    ]
+
+
+def find_one(scene: Scene, role: str, *owners: Node, **entries: Any) -> Node | None:
+    return next(iter(find(scene, role, *owners, **entries)), None)
+
+
+def record(node: Node) -> dict[str, Any]:
+    return json.loads(node.GetAttribute(RECORD) or "{}")
+
+
+def update_record(node: Node, **entries: Any) -> None:
+    node.SetAttribute(RECORD, json.dumps(record(node) | entries, default=lambda array: array.tolist()))
+
+
+def remove(scene: Scene, nodes: list[Node]) -> None:
+    """With all that they own."""
+    for node in nodes:
+        helpers = [node.GetNthDisplayNode(at) for at in range(node.GetNumberOfDisplayNodes())] if _shows(node) else []
+        for each in (node, *helpers, node.GetStorageNode()):
+            if each and each.GetScene():
+                scene.RemoveNode(each)
+    if nodes:
+        remove_orphans(scene)
+
+
+def remove_orphans(scene: Scene) -> None:
+    remove(
+        scene, [node for node in scene.GetNodes() if len(owners_of(node)) < int(node.GetAttribute(OWNER_COUNT) or 0)]
+    )
+
+
+def add_model(scene: Scene, name: str, role: str, *owners: Node, color: Color = (1, 1, 1), **entries: Any) -> Node:
+    """Hidden until `arrangement` gives it a view."""
+    node, display = add_node(scene, "Model", name, role, *owners, **entries), slicer.vtkMRMLModelDisplayNode()
+    display.SetColor(color)
+    display.SetVisibility(False)
+    display.SetSliceIntersectionThickness(2)
+    node.SetAndObserveDisplayNodeID(scene.AddNode(display).GetID())
+    return node
+
+
+def show_colors(node: Node) -> None:
+    """Draw a model in its `COLORS` array."""
+    display = node.GetDisplayNode()
+    with slicer.util.NodeModify(display):
+        display.SetActiveScalar(COLORS, 0)
+        display.SetScalarRangeFlag(display.UseDirectMapping)
+        display.SetScalarVisibility(True)
+
+
+def show_scale(node: Node, array: str, title: str, limits: tuple[float, float], colors: list[Color]) -> None:
+    """Draw a model's array in colours spread over `limits`, with a legend."""
+    scene, display = node.GetScene(), node.GetDisplayNode()
+    table = find_one(scene, "scale", array=array)
+    if table is None:
+        table = add_node(scene, "ColorTable", array, "scale", array=array)
+        table.SetTypeToUser()
+        table.SetNumberOfColors(64)
+        stops = np.linspace(0, 63, len(colors))
+        for index in range(64):
+            table.SetColor(
+                index, str(index), *(np.interp(index, stops, channel) for channel in np.transpose(colors)), 1
+            )
+    table.GetLookupTable().SetNanColor(0.6, 0.6, 0.6, 1)
+    with slicer.util.NodeModify(display):
+        display.SetActiveScalar(array, 0)
+        display.SetAndObserveColorNodeID(table.GetID())
+        display.SetScalarRangeFlag(display.UseManualScalarRange)
+        display.SetScalarRange(*limits)
+        display.SetScalarVisibility(True)
+    legend = slicer.vtkSlicerColorLogic.AddDefaultColorLegendDisplayNode(node)
+    with slicer.util.NodeModify(legend):
+        legend.SetTitleText(title)
+        legend.SetLabelFormat("%.1f")
+        legend.SetSize(0.2, 0.6)
+
+
+def set_pixels(volume: Node, pixels: np.ndarray) -> None:
+    """From [row, column] or [slice, row, column]."""
+    volume.SetAndObserveImageData(fill_image(vtkImageData(), pixels))
+
+
+def fill_image(image: vtkImageData, pixels: np.ndarray) -> vtkImageData:
+    image.SetDimensions((*pixels.shape[::-1], 1)[:3])
+    image.GetPointData().SetScalars(numpy_to_vtk(pixels.ravel(), deep=True))
+    return image
+
+
+def image_array(image: vtkImageData) -> np.ndarray:
+    """[slice, row, column, component], not copied."""
+    return vtk_to_numpy(image.GetPointData().GetScalars()).reshape(*image.GetDimensions()[::-1], -1)
+
+
+def _shows(node: Node) -> bool:
+    return node.IsA("vtkMRMLDisplayableNode")

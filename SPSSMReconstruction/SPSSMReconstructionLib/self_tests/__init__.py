@@ -1,0 +1,1 @@
+"""The self-tests, which drive the real panels."""

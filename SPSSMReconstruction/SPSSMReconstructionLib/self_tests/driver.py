@@ -1,0 +1,117 @@
+"""A user at the panels: real clicks on real widgets, and an eye on the error log."""
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import ctk
+import numpy as np
+import qt
+import slicer
+
+from spssm.rigid import transform_points
+from SPSSMReconstructionLib import frames, layouts, nodes
+from SPSSMReconstructionLib.fits import Fit
+from SPSSMReconstructionLib.radiographs import Radiograph, radiographs
+
+PATIENCE_S = 600
+
+
+class Driver:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.scene = folder, slicer.mrmlScene
+        self.scene.Clear(False)
+        slicer.util.selectModule("SPSSMReconstruction")
+        self.widget = slicer.util.getModuleWidget("SPSSMReconstruction")
+        self.workflow, self.logic, self.steps = self.widget.workflow, self.widget.logic, self.widget.steps
+        self._logged = slicer.app.errorLogModel().logEntryCount()
+        self.settle()
+
+    @property
+    def views(self) -> list[Radiograph]:
+        return radiographs(self.scene)
+
+    @property
+    def fit(self) -> Fit:
+        assert self.workflow.chosen.fit, "there is no fit"
+        return Fit(self.workflow.chosen.fit)
+
+    @property
+    def message(self) -> str:
+        return self.steps[self.workflow.chosen.step].ui.messageLabel.text
+
+    def errors(self) -> list[str]:
+        log = slicer.app.errorLogModel()
+        serious = ctk.ctkErrorLogLevel.Error, ctk.ctkErrorLogLevel.Critical, ctk.ctkErrorLogLevel.Fatal
+        names = [ctk.ctkErrorLogLevel.logLevelAsString(level) for level in serious]
+        rows = range(self._logged, log.logEntryCount())
+        return [log.logEntryDescription(row) for row in rows if log.logEntryData(row, log.LogLevelColumn) in names]
+
+    def settle(self, seconds: float = 0.08) -> None:
+        """Let the timers fire, and those that they start."""
+        for _ in range(3):
+            loop = qt.QEventLoop()
+            qt.QTimer.singleShot(round(1000 * seconds / 3), loop.quit)
+            loop.exec_()
+
+    def wait_until(self, condition: Callable[[], object]) -> None:
+        deadline = time.monotonic() + PATIENCE_S
+        while not condition():
+            assert time.monotonic() < deadline, "timed out"
+            self.settle(0.05)
+
+    def finish(self) -> None:
+        """Wait for the running job, which must succeed."""
+        self.settle()
+        self.wait_until(lambda: not self.workflow.bar.busy)
+        self.settle(0.2)
+        assert not any(step.error for step in self.steps.values()), [step.error for step in self.steps.values()]
+
+    def open(self, name: str) -> Any:
+        """The step's widgets."""
+        if self.steps[name].button.collapsed:
+            self.click(self.steps[name].button)
+        return self.steps[name].ui
+
+    def click(self, button: Any) -> None:
+        assert button.enabled, f"{button.objectName} is disabled"
+        button.click()
+        self.settle()
+
+    def press(self, button: Any) -> None:
+        self.click(button)
+        self.finish()
+
+    def choose(self, box: Any, data: str) -> None:
+        index = box.findData(data)
+        assert box.enabled and index >= 0, f"{box.objectName} does not offer {data}"
+        box.currentIndex = index
+        box.activated(index)
+        self.settle()
+
+    def slice_view(self, slot: int) -> Any:
+        return slicer.app.layoutManager().sliceWidget(layouts.slot_name(slot)).sliceView()
+
+    def on_screen(self, slot: int, points: np.ndarray) -> np.ndarray:
+        """World points as pixels of a slot's window, counted from its bottom left."""
+        to_ras = slicer.util.arrayFromVTKMatrix(self.slice_view(slot).mrmlSliceNode().GetXYToRAS())
+        return transform_points(np.linalg.inv(to_ras), frames.flipped(points))[..., :2]
+
+    def click_pixels(self, slot: int, view: Radiograph, pixels: np.ndarray, finish: bool = False) -> None:
+        """Mouse clicks on a radiograph's pixels, and to `finish` a right click."""
+        interactor = self.slice_view(slot).interactor()
+        places = np.rint(self.on_screen(slot, view.to_world(pixels))).astype(int).tolist()
+        for place, side in [*((place, "Left") for place in places), *[([5, 5], "Right")] * finish]:
+            interactor.SetEventPosition(*place)
+            for event in ("MouseMoveEvent", f"{side}ButtonPressEvent", f"{side}ButtonReleaseEvent"):
+                getattr(interactor, event)()
+            self.settle()
+
+    def drawn(self, role: str, *owners: nodes.Node) -> list[str]:
+        """The names of the views that show this node."""
+        (node,) = nodes.find(self.scene, role, *owners)
+        display = node.GetDisplayNode()
+        return [
+            self.scene.GetNodeByID(each).GetLayoutName() for each in display.GetViewNodeIDs() if display.GetVisibility()
+        ]
