@@ -119,8 +119,11 @@ def _until_a_crash(
                     raise InputError("the Dask cluster went away; run the command again to resume")
                 if isinstance(error := future.exception(), BrokenExecutor):
                     suspects.append(key)
+                elif error:
+                    # A cluster may lose an answer on its way here.
+                    yield key, jobs[key].recorded() or _failure(error)
                 else:
-                    yield key, _failure(error) if error else future.result()
+                    yield key, future.result()
 
 
 def _answer(job: Job) -> Answer:
