@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import slicer
-from vtkmodules.util.numpy_support import vtk_to_numpy
+from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
 from vtkmodules.vtkCommonCore import vtkPoints
 from vtkmodules.vtkCommonTransforms import vtkGeneralTransform
 from vtkmodules.vtkFiltersCore import vtkTriangleMeshPointNormals
@@ -13,7 +13,7 @@ from spssm.shape.editing.draft import Draft
 from spssm.shape.editing.lines import Lines
 from spssm.shape.editing.picking import Picker
 from spssm.shape.surface import Surface
-from SPSSMReconstructionLib.frames import flipped, lines_polydata, set_point_array, surface_polydata
+from SPSSMReconstructionLib.frames import FLIP, flipped, lines_polydata, set_point_array, surface_polydata
 
 COLOR_ARRAY = "Segment colors"
 HIDDEN_COLOR = (0.55, 0.55, 0.55)
@@ -44,22 +44,29 @@ def segment_colors(draft: Draft) -> np.ndarray:
 class Canvas:
     def __init__(self, node: slicer.vtkMRMLModelNode, mean: Surface) -> None:
         self.node, self.mean = node, mean
-        self._polydata = surface_polydata(mean)
-        set_point_array(self._polydata, COLOR_ARRAY, np.zeros(mean.vertices.shape, np.uint8))
+        self._lines: dict[str, slicer.vtkMRMLModelNode] = {}
+        self._picker: tuple[object, Picker] | None = None
+        self._draws = False
+
+    def open(self) -> None:
+        """Give the node the model's mean, whatever another module has done to its mesh."""
+        self._polydata = surface_polydata(self.mean)
+        self._polydata.GetPoints().SetData(numpy_to_vtk(flipped(self.mean.vertices).astype(np.float32), deep=True))
+        set_point_array(self._polydata, COLOR_ARRAY, np.zeros(self.mean.vertices.shape, np.uint8))
         data = self._polydata.GetPointData()
         self._arrays = self._polydata.GetPoints().GetData(), data.GetNormals(), data.GetArray(COLOR_ARRAY)
         self.points, self.normals, self.colors = map(vtk_to_numpy, self._arrays)
-        self._lines: dict[str, slicer.vtkMRMLModelNode] = {}
-        self._picker: tuple[object, Picker] | None = None
-        node.SetAndObservePolyData(self._polydata)
-        node.CreateDefaultDisplayNodes()
-        display = node.GetDisplayNode()
+        self._draws = True
+        self.node.SetAndObservePolyData(self._polydata)
+        self.node.CreateDefaultDisplayNodes()
+        display = self.node.GetDisplayNode()
         display.SetActiveScalar(COLOR_ARRAY, 0)
         display.SetScalarRangeFlag(display.UseDirectMapping)
         display.SetScalarVisibility(True)
         display.SetAmbient(0.15)
 
     def close(self) -> None:
+        self._draws = False
         while self._lines:
             remove_helper_node(self._lines.popitem()[1])
 
@@ -89,8 +96,8 @@ class Canvas:
         self._polydata.Modified()
 
     def reshape(self, vertices: np.ndarray) -> None:
-        self.points[:] = vertices
-        self.points[:, :2] *= -1
+        for axis, sign in enumerate(FLIP.diagonal()[:3].tolist()):
+            np.multiply(vertices[:, axis], sign, out=self.points[:, axis])
         self._arrays[0].Modified()
         shading = vtkTriangleMeshPointNormals()
         bare = self._polydata.NewInstance()
@@ -104,7 +111,7 @@ class Canvas:
     def draw(self, name: str, lines: Sequence[Lines], color: tuple[float, float, float] = (0.1, 0.1, 0.1)) -> None:
         """Replace the lines of this name."""
         if name not in self._lines:
-            if not lines:
+            if not (lines and self._draws):
                 return
             self._lines[name] = slicer.vtkMRMLModelNode()
             self._lines[name].SetName(f"SPSSM {name}")
@@ -113,7 +120,7 @@ class Canvas:
             display.SetLighting(False)
             display.SetLineWidth(2)
         node, display, own = self._lines[name], self._lines[name].GetDisplayNode(), self.node.GetDisplayNode()
-        if lines:
+        if lines and own:
             ends = np.concatenate([each.on(self.points) + LINE_LIFT_MM * each.on(self.normals) for each in lines])
             node.SetAndObservePolyData(lines_polydata(flipped(ends).reshape(-1, 2, 3)))
             if node.GetTransformNodeID() != self.node.GetTransformNodeID():
@@ -121,4 +128,4 @@ class Canvas:
             if display.GetViewNodeIDs() != own.GetViewNodeIDs():
                 display.SetViewNodeIDs(own.GetViewNodeIDs())
             display.SetColor(color)
-        display.SetVisibility(bool(lines) and own.GetVisibility())
+        display.SetVisibility(bool(lines and own and own.GetVisibility()))

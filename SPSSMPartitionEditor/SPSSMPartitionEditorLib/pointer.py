@@ -27,7 +27,7 @@ class Pointer:
         self.session, self.interactor, self.view, self._refused = session, interactor, view, refused
         self._dragging: Tool | None = None
         self._pressed_at: np.ndarray | None = None
-        handlers = {
+        handlers: dict[str, Callable[[Tool], bool]] = {
             "LeftButtonPressEvent": self._press,
             "LeftButtonDoubleClickEvent": self._double_click,
             "MouseMoveEvent": self._move,

@@ -19,11 +19,11 @@ from SPSSMPartitionEditorLib.partition_node import read_draft, read_model_node, 
 if TYPE_CHECKING:
     from SPSSMPartitionEditorLib.tools import Tool
 
-BAND_LEVELS = (0.03, 0.97)
+BAND_LEVELS = (0.02, 0.98)
 
 
 class Session:
-    """Between `open` and `close` it shows its node. Its history outlives both."""
+    """Between `open` and `close` it draws lines on its node. Its history outlives both."""
 
     def __init__(self, node: slicer.vtkMRMLModelNode) -> None:
         self.node, self.model = node, read_model_node(node)
@@ -35,15 +35,17 @@ class Session:
         self.radius_mm, self.shows_blend = 8.0, False
         self.changed: Callable[[], None] = lambda: None
         self._selected = self.draft.names[0], 0
+        self.canvas = Canvas(node, self.model.mean)
 
     def open(self) -> None:
-        self.canvas = Canvas(self.node, self.model.mean)
+        self.history.record(read_draft(self.node, self.model.mean))
+        self.canvas.open()
         self.refresh()
 
     def close(self) -> None:
-        self.use(None)
-        self.end_preview()
         self.canvas.close()
+        self.end_preview()
+        self.use(None)
 
     @property
     def draft(self) -> Draft:
@@ -133,7 +135,7 @@ class Session:
 
     def show_region(self) -> None:
         """Tint what the tool would give to the selected segment."""
-        colors, draft, region = self._colors.copy(), self.draft, self.tool and self.tool.region
+        colors, draft, region = self._colors.copy(), self.draft, self.tool.region if self.tool else None
         if region is not None:
             region = region & (draft.assigned(region, self.selected).labels == self.selected)
             colors[region] = 0.55 * segment_colors(draft)[self.selected] + 0.45 * 255

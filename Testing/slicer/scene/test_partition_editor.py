@@ -236,7 +236,7 @@ def test_closing_leaves_no_observer_and_no_helper_node(scene, session, open_view
     session.set_mode(None, 0, 2.0)
     session.close()
     view.pointer.close()
-    assert [node for node in scene.GetNodesByClass("vtkMRMLDisplayableNode")] == [session.node]
+    assert list(scene.GetNodesByClass("vtkMRMLDisplayableNode")) == [session.node]
     assert scene.GetNumberOfNodesByClass("vtkMRMLDisplayNode") == 1
     assert "vtkPythonCommand" not in str(view.interactor)
     assert np.allclose(session.canvas.points, RAS, atol=1e-4)

@@ -46,7 +46,7 @@ class Brush:
 
     def _in_box(self, low: np.ndarray, high: np.ndarray, anchors: np.ndarray) -> np.ndarray:
         low, high = low.astype(np.float32)[:, None], high.astype(np.float32)[:, None]
-        inside = ((self._columns >= low) & (self._columns <= high)).all(axis=0)
+        inside = np.logical_and.reduce((self._columns >= low) & (self._columns <= high))
         inside[anchors] = True
         return np.flatnonzero(inside)
 

@@ -1,0 +1,1 @@
+"""The module's self-tests, which use it as a person does."""
