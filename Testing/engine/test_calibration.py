@@ -67,6 +67,15 @@ def test_points_in_the_cage_triangulate_despite_hidden_beads_and_stray_metal(int
         assert np.linalg.norm(each.camera.source - truth.source) < 5 * each.deviations.source_mm
 
 
+def test_a_stray_ball_beside_a_hidden_bead_is_not_taken_for_it():
+    rng = np.random.default_rng(9)
+    camera, beads = with_intensifier(c_arm(20, rng, SIZE), SIZE, rng), CAGE.copy()
+    beads[2, 2] += 1.3
+    (calibration,), _ = calibrate([Shot("a", phantom_shot(camera, SIZE, beads, rng, hidden=0))], CAGE)
+    assert np.isnan(calibration.pixels[2]).all()
+    assert calibration.rms_px < 0.15
+
+
 def test_another_phantom_starts_from_six_clicks_and_a_bead_can_be_left_out():
     rng = np.random.default_rng(4)
     beads, truth = rng.uniform(-60, 60, (40, 3)), c_arm(30, rng, SIZE, mirrored=True)

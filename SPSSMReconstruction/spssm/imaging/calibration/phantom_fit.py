@@ -137,7 +137,10 @@ def _settle(
     """Match again through the fitted cameras, keep the distortion only if the beads call for it, and check."""
     span = max(known.size)
     for _ in range(3):
-        tolerance = span * np.clip(20 * fit.noise_px / span, 0.002, 0.008)
+        errors = [camera.project(beads) - pixels for camera, pixels in zip(fit.cameras, matches.values(), strict=True)]
+        # The median ignores a stray spot taken for a hidden bead. A plate's shots share one distortion, so fit worse.
+        usual = np.nanmedian(np.linalg.norm(errors, axis=2))
+        tolerance = np.clip((6 if pose_known else 20) * usual, 0.002 * span, 0.008 * span)
         renewed = {
             shot: shot.matched(nearest_matches(camera.project(beads), shot.spots.pixels, tolerance))
             for shot, camera in zip(matches, fit.cameras, strict=True)
