@@ -18,7 +18,7 @@ from spssm.fitting.published.partitioned import OutlinedBone
 from spssm.fitting.published.similarity import Target, canny_lengths, sobel
 from spssm.fitting.published.two_phase import Evolution, two_phase_fit
 from spssm.fitting.solver import Placement
-from spssm.fitting.start import unfitted
+from spssm.fitting.trial import unfitted
 from spssm.imaging.study import Study
 from spssm.rigid import make_pose, procrustes
 from spssm.shape.deformation import folded_triangles

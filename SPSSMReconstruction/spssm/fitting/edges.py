@@ -8,7 +8,14 @@ from scipy import ndimage
 from spssm.fitting.contours import Contour
 from spssm.fitting.gradients import Raster, interpolate
 
-K = {"kappa": 1.5, "outlier": 2.5, "inset": 0.2, "share": 0.7, "link": 4.0, "sigma": 0.3, "tan": 1.0}
+INSET_MM = 0.2
+"""Behind a rounded edge the path through bone grows as a square root, so blur moves its steepest point inwards."""
+FAINT = 2.5
+"""An edge this strong, in units of the noise, is as likely to be texture."""
+PREFERENCE = 1.5
+"""The odds of an edge grow as (1 + strength²) to this power."""
+NEIGHBOURS_MM = 4.0
+NEIGHBOURS_SHARE = 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +40,7 @@ def edge_profiles(field: Raster, contour: Contour, offsets: np.ndarray) -> np.nd
     cells = as_complex(field.cells(contour.pixels))[:, None] + outward[:, None] * offsets.astype(np.float32)
     gradient = sum(interpolate(field.values, cells + tap * along[:, None]) for tap in (-0.9, 0.0, 0.9))
     gradient = gradient * (-np.conj(outward) / np.abs(outward) / 3)[:, None]
-    return np.maximum(gradient.real - K["tan"] * 0.5 * np.abs(gradient.imag), 0)
+    return np.maximum(gradient.real - 0.5 * np.abs(gradient.imag), 0)
 
 
 def find_edges(field: Raster, contour: Contour, spread_mm: float) -> Edges:
@@ -41,24 +48,25 @@ def find_edges(field: Raster, contour: Contour, spread_mm: float) -> Edges:
     step = float(np.clip(spread_mm / 5, 0.25, 0.5))
     reach = int((2.5 * spread_mm + 1) / step)
     offsets = step * np.arange(-reach, reach + 1)
-    # Behind a rounded edge the path through bone grows as a square root, so blur moves its steepest point inwards.
-    strength = edge_profiles(field, contour, offsets - K["inset"])
-    own = K["kappa"] * np.log1p(strength**2)
+    strength = edge_profiles(field, contour, offsets - INSET_MM)
+    own = PREFERENCE * np.log1p(strength**2)
     tolerant = ndimage.maximum_filter1d(own, 3 + 2 * int(spread_mm / 4 / step), axis=1)
     shared = _neighbour_weights(contour) @ tolerant
-    odds = np.exp((1 - K["share"]) * own + K["share"] * shared) * np.exp(-0.5 * (offsets / spread_mm) ** 2)
+    odds = np.exp((1 - NEIGHBOURS_SHARE) * own + NEIGHBOURS_SHARE * shared) * np.exp(-0.5 * (offsets / spread_mm) ** 2)
     peaks = (strength[:, 1:-1] > strength[:, :-2]) & (strength[:, 1:-1] >= strength[:, 2:])
     odds = odds[:, 1:-1] * peaks
     rows, best = np.arange(len(contour)), odds.argmax(axis=1)
     before, peak, after = (strength[rows, best + shift] for shift in range(3))
     fraction = np.clip((after - before) / np.maximum(2 * (2 * peak - before - after), 1e-9), -0.5, 0.5)
-    none = (1 + K["outlier"] ** 2) ** K["kappa"]
+    none = (1 + FAINT**2) ** PREFERENCE
     return Edges(offsets[best + 1] + step * fraction, odds[rows, best] / (odds.sum(axis=1) + none), peak)
 
 
 def _neighbour_weights(contour: Contour) -> np.ndarray:
     """(N, N) averages along the contour. An edge is long, and texture is not."""
-    places = np.hstack([(contour.points - contour.points[:1]) / K["link"], contour.normals * 1.5]).astype(np.float32)
+    places = np.hstack([(contour.points - contour.points[:1]) / NEIGHBOURS_MM, contour.normals * 1.5]).astype(
+        np.float32
+    )
     halves = np.einsum("nd,nd->n", places, places) / 2
     weights = np.exp(np.maximum(places @ places.T - halves - halves[:, None], -20))
     return weights / weights.sum(axis=1, keepdims=True)

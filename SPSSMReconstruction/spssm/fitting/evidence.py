@@ -1,6 +1,7 @@
 """What one view says about bones, prepared once for the search and the fit."""
 
 from functools import cached_property
+from itertools import combinations
 
 import numpy as np
 from scipy import ndimage
@@ -10,6 +11,7 @@ from spssm.fitting.edges import as_complex
 from spssm.fitting.exposed import exposed_field
 from spssm.fitting.gradients import WORKING_MM, Raster, edge_field, reduced, resized, running_median
 from spssm.fitting.outlines import Outline, mask_outline, polyline_outline
+from spssm.fitting.polarity import brightness_vote
 from spssm.fitting.shafts import (
     CELL_MM,
     DIRECTIONS,
@@ -32,24 +34,41 @@ class ViewEvidence:
     def __init__(self, index: int, view: View, focus: np.ndarray) -> None:
         self.index, self.view, self.camera, self.focus = index, view, view.camera, focus
         self.pixel_mm = float(view.camera.depth(focus)) / view.camera.focal_px
-        self._image = reduced(view.image, self.pixel_mm / WORKING_MM)
-        self._cell_mm = self.pixel_mm / self._image.scale.mean()
-        usable = exposed_field(self._image.values)
+        self.image = reduced(view.image, self.pixel_mm / WORKING_MM)
+        self._cell_mm = self.pixel_mm / self.image.scale.mean()
+        usable = exposed_field(self.image.values)
         if view.ignored is not None:
             usable &= resized(view.ignored, usable.shape) < 0.01
         usable = ndimage.minimum_filter(usable, 2 * int(BORDER_MM / self._cell_mm) + 3, mode="constant")
-        self.usable = Raster(usable, self._image.scale)
+        self.usable = Raster(usable, self.image.scale)
         self.coverage = {bone: self._on_grid(mask) for bone, mask in view.masks.items()}
         self.outlines = {bone: self._usable_part(mask_outline(c, self._cell_mm)) for bone, c in self.coverage.items()}
         self.drawn = {bone: self._drawn(lines) for bone, lines in view.outlines.items()}
         self.rough = {bone: self._drawn(lines) for bone, lines in view.rough_outlines.items()}
+        self.polarity = 1
+        """+1 if bone is bright, −1 if it is dark."""
         self._searched: dict[str | None, SearchMaps] = {}
+
+    def usable_for(self, bone: str) -> Raster:
+        return self._usable_beside_masks.get(bone, self.usable)
+
+    @cached_property
+    def _usable_beside_masks(self) -> dict[str, Raster]:
+        """Where a mask ends inside an ignored region, it says nothing of the bone beyond that end either."""
+        usable = {}
+        for bone, coverage in self.coverage.items() if self.view.ignored is not None else ():
+            inside = resized(coverage.values, self._grid.values.shape) > 0.5
+            if (inside & ~self._grid.values).any():
+                nearest = ndimage.distance_transform_edt(~inside, return_distances=False, return_indices=True)
+                beside = resized(self._grid.values[tuple(nearest)], self.usable.values.shape) > 0.5
+                usable[bone] = Raster(self.usable.values & beside, self.usable.scale)
+        return usable
 
     @cached_property
     def fine(self) -> Raster:
         """The edge field of attenuation."""
-        field = edge_field(self._image.values, self.usable.values, self._cell_mm)
-        return Raster(field * np.float32(self.polarity), self._image.scale)
+        field = edge_field(self.image.values, self.usable.values, self._cell_mm, blur_mm=0.4)
+        return Raster(field * np.float32(self.polarity), self.image.scale)
 
     @cached_property
     def coarse(self) -> Raster:
@@ -57,14 +76,15 @@ class ViewEvidence:
         return Raster(self._coarse_of_grey.values * np.float32(self.polarity), self._coarse_of_grey.scale)
 
     @cached_property
-    def polarity(self) -> int:
-        """+1 if bone is bright, −1 if it is dark."""
+    def polarity_vote(self) -> float:
+        """Positive if this view alone says that bone is bright."""
         outlines = [outline for outline in self.outlines.values() if len(outline)]
         if outlines:
             slopes = [self._coarse_of_grey.nearest(o.pixels) * np.conj(as_complex(o.normals)) for o in outlines]
-            return 1 if np.sign(np.concatenate(slopes).real).sum() <= 0 else -1
-        bright, dark = (sum(shaft.strength for shaft in maps.shafts[:2]) for maps in self._either_polarity)
-        return 1 if bright >= dark else -1
+            return float(-5 * np.sign(np.concatenate(slopes).real).mean())
+        bright, dark = self._either_polarity
+        grey = resized(self.image.values, self._grid.values.shape)
+        return brightness_vote(grey, bright.edges, bright.shafts, dark.shafts)
 
     def search_maps(self, bone: str) -> "SearchMaps":
         helped = bone in self.coverage or bone in self.drawn or bone in self.rough
@@ -77,22 +97,23 @@ class ViewEvidence:
                 strength, lines = 0.6 * self._either_polarity[self.polarity < 0].edges.strength, []
             for outline in lines + [given[bone] for given in (self.drawn, self.rough) if bone in given]:
                 self._draw(strength, outline)
-            self._searched[bone] = SearchMaps(OrientedEdges(strength, self._grid))
+            usable = self._grid.values & (resized(self.usable_for(bone).values, strength.shape[1:]) > 0.5)
+            self._searched[bone] = SearchMaps(OrientedEdges(strength, Raster(usable, self._grid.scale)))
         return self._searched[bone]
 
     @cached_property
     def _coarse_of_grey(self) -> Raster:
-        small = reduced(self._image.values, self._cell_mm / (CELL_MM / 2))
-        usable = resized(self.usable.values, small.values.shape) > 0.99
+        small = reduced(self.image.values, self._cell_mm / (CELL_MM / 2))
+        usable = ndimage.minimum_filter(resized(self.usable.values, small.values.shape) > 0.99, 7)
         cell_mm = self._cell_mm / small.scale.mean()
         plain = np.ascontiguousarray(running_median(small.values, 2 * int(2.5 / cell_mm) + 1))
-        return Raster(edge_field(plain, usable, cell_mm, blur_mm=0.6), small.scale * self._image.scale)
+        return Raster(edge_field(plain, usable, cell_mm, blur_mm=0.6), small.scale * self.image.scale)
 
     @cached_property
     def _grid(self) -> Raster:
         small = reduced(self.usable.values, self._cell_mm / CELL_MM)
         inside = np.pad(small.values[1:-1, 1:-1] > 0.9, 1)
-        return Raster(inside, small.scale * self._image.scale)
+        return Raster(inside, small.scale * self.image.scale)
 
     @cached_property
     def _either_polarity(self) -> tuple["SearchMaps", "SearchMaps"]:
@@ -100,7 +121,7 @@ class ViewEvidence:
         return SearchMaps(bright), SearchMaps(bright.reversed())
 
     def _on_grid(self, mask: np.ndarray) -> Raster:
-        return Raster(resized(mask, self._image.values.shape), self._image.scale)
+        return Raster(resized(mask, self.image.values.shape), self.image.scale)
 
     def _drawn(self, lines: list[np.ndarray]) -> Outline:
         return self._usable_part(polyline_outline(lines, self.pixel_mm))
@@ -148,6 +169,17 @@ def study_evidence(study: Study) -> list[ViewEvidence]:
     focus = nearest_point(sources, beams)
     if np.ptp(sources, axis=0).max() < 20:
         raise InputError("all views have the same X-ray source: is one view given twice?")
+    if all(sum(view.moment == moment for view in study.views) < 2 for moment in study.moments):
+        raise InputError(
+            "no moment has two views: give views between which the limb moved one moment and an 'uncertainty'"
+        )
+    for (first, one), (second, other) in combinations(enumerate(study.views, 1), 2):
+        if (
+            np.ptp(one.image[::16, ::16]) > 0
+            and np.array_equal(one.image[::16, ::16], other.image[::16, ::16])
+            and np.array_equal(one.image, other.image)
+        ):
+            raise InputError(f"views {first} and {second} are the same image: one view is given twice")
     for number, view in enumerate(study.views, 1):
         depth = view.camera.depth(focus)
         if depth <= 0:
@@ -157,4 +189,11 @@ def study_evidence(study: Study) -> list[ViewEvidence]:
             raise InputError(f"view {number} would be {width:.3g} mm wide at the bone: are the cameras in mm?")
         if np.ptp(view.image) == 0 and not (view.masks or view.outlines):
             raise InputError(f"the image of view {number} is blank")
-    return [ViewEvidence(index, view, focus) for index, view in enumerate(study.views)]
+    views = [ViewEvidence(index, view, focus) for index, view in enumerate(study.views)]
+    # The views of a study mostly share a polarity, which settles one that is in doubt.
+    consensus = np.clip(np.mean([each.polarity_vote for each in views]) / 2, -0.6, 0.6)
+    for number, each in enumerate(views, 1):
+        if not each.usable.values.any():
+            raise InputError(f"all of view {number} is ignored")
+        each.polarity = 1 if each.polarity_vote + consensus >= 0 else -1
+    return views

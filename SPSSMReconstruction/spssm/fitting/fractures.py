@@ -11,6 +11,8 @@ from spssm.fitting.solver import Pulls
 from spssm.rigid import rotation_vector, transform_points
 
 LEAST_FRAGMENT_MM = 110.0
+RAGGED_MM = 10.0
+"""This near a break, the outline is the break's and not the shaft's."""
 BREAK_MM = 4.0
 """How well the two fragments' broken ends agree on the level of the break."""
 
@@ -44,9 +46,9 @@ def fragment_reaches(fit: Fit, stage: Stage) -> dict[tuple[str, str], Reach]:
     return reaches
 
 
-def with_reaches(fit: Fit, reaches: dict[tuple[str, str], Reach], margin_mm: float) -> Fit:
+def with_reaches(fit: Fit, reaches: dict[tuple[str, str], Reach]) -> Fit:
     fragments = {
-        (bone, fragment): _outward(fragment) * (fit.bones[bone].prior.mean[:, 2] - reach.height) > margin_mm
+        (bone, fragment): _outward(fragment) * (fit.bones[bone].prior.mean[:, 2] - reach.height) > RAGGED_MM
         for (bone, fragment), reach in reaches.items()
     }
     return replace(fit, fragments=fragments)

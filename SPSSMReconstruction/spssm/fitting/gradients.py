@@ -9,7 +9,6 @@ from scipy import ndimage
 
 WORKING_MM = 0.4
 """Finer images are reduced to this pixel size at the bone."""
-BLUR_MM = 0.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +63,7 @@ def running_median(values: np.ndarray, size: int) -> np.ndarray:
     return values
 
 
-def edge_field(image: np.ndarray, usable: np.ndarray, cell_mm: float, blur_mm: float = BLUR_MM) -> np.ndarray:
+def edge_field(image: np.ndarray, usable: np.ndarray, cell_mm: float, blur_mm: float) -> np.ndarray:
     """Complex gradients (∂column + i ∂row), less the slope of the soft tissue, over the local noise and texture."""
     smooth = ndimage.gaussian_filter(image, max(blur_mm / cell_mm, 0.5), mode="nearest", truncate=3)
     slopes = np.gradient(smooth)[::-1]

@@ -7,7 +7,9 @@ from functools import partial
 from spssm.errors import InputError
 from spssm.fitting.fractures import break_pulls, fragment_reaches, with_reaches
 from spssm.fitting.problem import Fit
-from spssm.fitting.refinement import POLISH, SHAPING, advanced
+from spssm.fitting.refinement import ALIGNING, POLISHING, SHAPING, advanced
+from spssm.fitting.shading_fit import shaded
+from spssm.fitting.solver import Pulls
 
 Watcher = Callable[[float, Fit], None]
 """Called as a method goes, with the fraction done and the fit so far."""
@@ -23,13 +25,28 @@ class Method:
 
 
 def bayesian_fit(fit: Fit, watch: Watcher) -> Fit:
-    stages = (*SHAPING[:2] * (2 if fit.fragments or fit.corrections else 1), *SHAPING[2:], *POLISH)
+    stages = (*ALIGNING * (2 if fit.fragments or fit.corrections else 1), *SHAPING)
+    steps = _shading_steps(fit)
     for done, stage in enumerate(stages, 1):
         reaches = fragment_reaches(fit, stage)
-        fit = with_reaches(fit, reaches, margin_mm=6)
+        fit = with_reaches(fit, reaches)
         fit = advanced(fit, stage, break_pulls(fit, reaches))
-        watch(done / len(stages), fit)
-    return fit
+        watch(0.3 * done / len(stages), fit)
+    polished = fit
+    for done, polished in enumerate(shaded(fit, steps, _break_pulls), 1):
+        watch(0.3 + 0.7 * done / steps, polished)
+    return polished
+
+
+def _break_pulls(fit: Fit) -> list[tuple[str, Pulls]]:
+    return break_pulls(fit, fragment_reaches(fit, POLISHING))
+
+
+def _shading_steps(fit: Fit) -> int:
+    """More directions let shading carve hollows that no contour shows, which takes more steps."""
+    if all(sighting.bone in sighting.view.coverage for sighting in fit.sightings()):
+        return 3
+    return 6 if len(fit.views) > 4 else 5 if len(fit.bones) > 1 and len(fit.views) > 2 else 4
 
 
 def _outline_fit(fit: Fit, watch: Watcher, partitioned: bool) -> Fit:

@@ -3,16 +3,20 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from spssm.fitting.contours import Contour
-from spssm.fitting.edges import K, find_edges
+from spssm.fitting.edges import find_edges
 from spssm.fitting.outlines import SPACING_MM, Outline, nearest_pairs, offsets_to
 from spssm.fitting.prior import COARSE, FINE
 from spssm.fitting.problem import Fit, Sighting
 from spssm.fitting.solver import Pulls
 from spssm.rigid import unit
 
+OUTLINE_NOISE_MM = 0.45
 ROUGH_MM = 3.0
+FOREIGN_MM = 15.0
+"""Outline this far from a fragment is taken to be the other one's."""
 AGREEMENT_MM = 1.0
 """An edge this near the contour bears it out."""
 
@@ -22,12 +26,10 @@ class Stage:
     detail: int
     spread_mm: float
     """How far the contour is believed to be from the bone's edge."""
+    noise_mm: float
+    """The error of one edge, counting the detail that the shape cannot yet follow."""
     freedom: float = 0.0
-
-    @property
-    def noise_mm(self) -> float:
-        """The error of one edge, counting the detail that the shape cannot yet follow."""
-        return K["sigma"] * (3.0, 1.5, 1.0)[self.detail]
+    """See `ShapePrior.precisions`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,11 +76,14 @@ def observe(fit: Fit, sighting: Sighting, stage: Stage, whole: bool = False) -> 
         straight = np.linalg.norm(outline.pixels - contour.pixels[rows], axis=1) * view.pixel_mm
         return np.maximum(np.abs(offsets), straight - SPACING_MM)
 
-    for outline in (given[bone] for given in (view.drawn, view.outlines) if len(given.get(bone, ()))):
+    for given in (view.drawn, view.outlines):
+        outline = _of_shown_part(fit, sighting, given[bone], whole) if len(given.get(bone, ())) else None
+        if not outline:
+            continue
         if not len(contour):
             distances.append(np.full(len(outline), 99.0))
             continue
-        distances.append(follow(outline, stage.noise_mm))
+        distances.append(follow(outline, OUTLINE_NOISE_MM if stage.detail == FINE else stage.noise_mm))
         apart, nearest = nearest_pairs(own.pixels, own.normals, outline, view.pixel_mm)
         offsets, matched = offsets_to(contour, outline[nearest]), apart < SPACING_MM + 2 * stage.spread_mm
         support = np.maximum(support, matched * _agreement(offsets))
@@ -104,6 +109,17 @@ def observe(fit: Fit, sighting: Sighting, stage: Stage, whole: bool = False) -> 
 
 def observe_all(fit: Fit, stage: Stage) -> list[Observation]:
     return [observe(fit, sighting, stage) for sighting in fit.sightings()]
+
+
+def _of_shown_part(fit: Fit, sighting: Sighting, outline: Outline, whole: bool) -> Outline:
+    """Without a fragment's broken end, the other fragment, or shaft beyond a model of one end."""
+    shown = fit.shown(sighting, whole)
+    contour = None if shown.all() else fit.full_contour(sighting)
+    if not contour:
+        return outline
+    distances, nearest = KDTree(contour.pixels).query(outline.pixels)
+    foreign = distances * sighting.view.pixel_mm > FOREIGN_MM if sighting.placement.fragment else False
+    return outline[shown[contour.vertices[nearest]] & ~np.asarray(foreign)]
 
 
 def _agreement(offsets: np.ndarray) -> np.ndarray:

@@ -6,14 +6,16 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from spssm.fitting.joints import partition_joints, turned
-from spssm.fitting.residual_field import gaussian_basis
+from spssm.fitting.joints import Joint, partition_joints, turned
+from spssm.fitting.residual_field import gaussian_basis, sparse_gaussian_basis
 from spssm.shape.model import ShapeModel
 from spssm.shape.partition import Partition
 from spssm.shape.surface import Surface
 
-SEGMENT_MODES = 25
+SEGMENT_MODES = 12
+SMALL_RADIUS_MM = 40.0
 COARSE, MEDIUM, FINE = range(3)
 """Levels of detail. Each frees more parameters."""
 
@@ -31,8 +33,8 @@ class Spreads:
     bend_deg: float = 1.0
     shift_mm: float = 0.5
     coarse_field: tuple[float, float] = (35.0, 1.0)
-    medium_field: tuple[float, float] = (14.0, 0.8)
-    fine_field: tuple[float, float] = (5.5, 0.5)
+    medium_field: tuple[float, float] = (14.0, 0.7)
+    fine_field: tuple[float, float] = (5.0, 0.5)
     tail: float = 2.0
     """Degrees of freedom of the Student's t that lets a deformed segment break free."""
 
@@ -72,7 +74,7 @@ class ShapePrior:
         self.local = np.ascontiguousarray(np.moveaxis(spreads.segment_modes * modes[:SEGMENT_MODES], 0, -1))
         self.pivot_motions = [self.whole[joint.border].mean(axis=0) for joint in self.joints]
         self.coarse = gaussian_basis(self.mean, *spreads.coarse_field)
-        self.medium = gaussian_basis(self.mean, *spreads.medium_field)
+        self.medium = gaussian_basis(self.stretched, *spreads.medium_field)
         turn = np.radians([spreads.twist_deg, spreads.bend_deg, spreads.bend_deg])
         self.joint_turns = [joint.axes * turn[:, None] for joint in self.joints]
         sizes = {
@@ -89,10 +91,42 @@ class ShapePrior:
         """Groups of parameters with heavy tails."""
 
     @cached_property
-    def fine(self) -> np.ndarray:
+    def small_joints(self) -> list[Joint]:
+        """Those that carry a part as small as the femoral head."""
+        carried = [self.mean[joint.shares > 0.5] for joint in self.joints]
+        radii = [np.linalg.norm(part - part.mean(axis=0), axis=1).max() if len(part) else np.inf for part in carried]
+        return [joint for joint, radius in zip(self.joints, radii, strict=True) if radius < SMALL_RADIUS_MM]
+
+    def mirrored(self) -> "ShapePrior":
+        model = self.model.for_side("left" if self.model.side == "right" else "right")
+        return ShapePrior(model, replace(self.partition, surface=model.mean), self.spreads)
+
+    @cached_property
+    def stretched(self) -> np.ndarray:
+        """The mean with its shaft shortened, since a shaft's ridges and hollows run along it."""
+        heights = self.mean[:, 2]
+        shaft = np.clip(heights, heights.min() + 60, heights.max() - 80)
+        return self.mean - np.outer(shaft, (0, 0, 0.5)).astype(np.float32)
+
+    @cached_property
+    def variability(self) -> np.ndarray:
+        """(V,) about one: how much the training shapes differ in local detail."""
+        outward = np.einsum("kvd,vd,k->vk", self.model.modes, self.normals, self.model.deviations.astype("f4"))
+        averaging, smooth = self.model.mean.topology.neighbour_mean.astype(np.float32), outward
+        for _ in range(12):
+            smooth = averaging @ smooth
+        energy = ((outward - smooth)[:, 3:] ** 2).sum(axis=1)
+        for _ in range(12):
+            energy = averaging @ energy
+        return np.sqrt(energy / np.median(energy)).clip(0.3, 3)
+
+    @cached_property
+    def fine(self) -> csr_array:
         width, deviation = self.spreads.fine_field
         # With normals among the coordinates, a bump stays on its own side of a thin part or a narrow gap.
-        return gaussian_basis(np.hstack([self.mean, width * self.normals]), width, deviation)
+        return sparse_gaussian_basis(
+            np.hstack([self.stretched, 1.5 * width * self.normals]), width, deviation * self.variability
+        )
 
     @cached_property
     def normals(self) -> np.ndarray:
@@ -152,7 +186,7 @@ class ShapePrior:
             rows[:, blocks["medium"]] = products(directions, self.medium[vertices])
         if len(parameters) > self.count(MEDIUM):
             outward = np.einsum("nd,nd->n", directions, self.normals[vertices])
-            rows[:, blocks["medium"].stop :] = outward[:, None] * self.fine[vertices]
+            rows[:, blocks["medium"].stop :] = self.fine[vertices].toarray() * outward[:, None]
         return rows
 
     def _unjointed(self, parameters: np.ndarray, vertices: np.ndarray | slice) -> np.ndarray:
@@ -168,7 +202,7 @@ class ShapePrior:
             points += np.einsum("vds,vs->vd", by_segment, self.weights[vertices])
             points += self.medium[vertices] @ values[blocks["medium"]].reshape(3, -1).T
         if len(values) > self.count(MEDIUM):
-            points += (self.fine[vertices] @ values[blocks["medium"].stop :])[:, None] * self.normals[vertices]
+            points += (self.fine @ values[blocks["medium"].stop :])[vertices, None] * self.normals[vertices]
         return points
 
     def _joint_motion(self, parameters: np.ndarray, index: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -71,10 +71,14 @@ class Fit:
         shown[state.prior.model.cap] = False
         return shown
 
+    def full_contour(self, sighting: Sighting) -> Contour:
+        state = self.bones[sighting.bone]
+        return occluding_contour(state.surface, state.poses[sighting.placement], self.camera(sighting.view))
+
     def contour(self, sighting: Sighting, whole: bool = False) -> Contour:
-        state, view = self.bones[sighting.bone], sighting.view
-        contour = occluding_contour(state.surface, state.poses[sighting.placement], self.camera(view))
-        return contour[self.shown(sighting, whole)[contour.vertices] & view.usable.nearest(contour.pixels)]
+        """The part that the view can bear on."""
+        contour, usable = self.full_contour(sighting), sighting.view.usable_for(sighting.bone)
+        return contour[self.shown(sighting, whole)[contour.vertices] & usable.nearest(contour.pixels)]
 
     def at_detail(self, detail: int) -> "Fit":
         return replace(self, bones={bone: state.at_detail(detail) for bone, state in self.bones.items()})

@@ -13,12 +13,18 @@ from spssm.fitting.methods import method_named
 from spssm.fitting.problem import Fit
 from spssm.fitting.refinement import JUDGING
 from spssm.fitting.result import BoneResult, Reconstruction, ViewResult
+from spssm.fitting.sides import side_reasons
 from spssm.fitting.start import find_bones, joined
-from spssm.fitting.verdict import view_results
+from spssm.fitting.verdict import DEFAULT_LIMITS, PUBLISHED_LIMITS, judge
 from spssm.imaging.study import Study
 from spssm.imaging.study_files import read_study
 from spssm.progress import Progress, silent
 from spssm.rigid import transform_points
+
+PUBLISHED_NOTE = (
+    "This published method is for comparison. Its verdict says only that the bone was found; "
+    "errors of several millimetres are normal for it."
+)
 
 
 def reconstruct(
@@ -54,11 +60,12 @@ def reconstruct(
 
     start = joined(trials, priors, views)
     watch(0.0, start)
+    doubts = side_reasons(trials, given.side)
     fit = chosen.run(start, watch)
     progress(0.9, "Checking the fit")
-    judged = view_results(fit)
-    reasons = tuple(f"view {number}: {reason}" for number, view in enumerate(judged, 1) for reason in view.reasons)
-    result = replace(unjudged(fit), views=judged, reasons=reasons)
+    judged, reasons = judge(fit, PUBLISHED_LIMITS if chosen.published else DEFAULT_LIMITS)
+    notes = (*given.notes, PUBLISHED_NOTE) if chosen.published else given.notes
+    result = replace(unjudged(fit), views=judged, reasons=(*doubts, *reasons), notes=notes)
     progress(1.0, "Done")
     return result
 
@@ -74,7 +81,9 @@ def _bone_result(study: Study, fit: Fit, bone: str) -> BoneResult:
                 fit.camera(sighting.view),
             )
             seen += (
-                fit.shown(sighting) & sighting.view.usable.nearest(camera.project(points)) & (camera.depth(points) > 0)
+                fit.shown(sighting)
+                & sighting.view.usable_for(bone).nearest(camera.project(points))
+                & (camera.depth(points) > 0)
             )
     order = np.argsort(state.prior.mean[:, 2])
     breaks = {

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 from scipy.linalg.blas import dsyrk
 
-from spssm.fitting.prior import ShapePrior
+from spssm.fitting.prior import COARSE, ShapePrior
 from spssm.imaging.camera import CameraUncertainty
 from spssm.rigid import rotation_vector, transform_points, turn_about
 from spssm.shape.surface import Surface
@@ -35,6 +35,12 @@ class BoneState:
     def surface(self) -> Surface:
         """In the model's frame."""
         return self.prior.surface(self.parameters)
+
+    @property
+    def strain(self) -> float:
+        """How unusual the coarse shape is: a sum of squares of standard normal values."""
+        coarse = self.parameters[: self.prior.count(COARSE)]
+        return float(self.prior.precisions(coarse, 0) @ coarse**2)
 
     def at_detail(self, detail: int) -> "BoneState":
         missing = self.prior.count(detail) - len(self.parameters)
@@ -116,11 +122,11 @@ def design_rows(
         directions = pull.directions * roots[:, None]
         in_model.append(directions @ state.poses[pull.placement][:3, :3])
         column = count + 6 * placements.index(pull.placement)
-        block[:, column : column + 6] = _motion_rows(pull.points - centres[pull.placement], directions) * POSE_STEP
+        block[:, column : column + 6] = motion_rows(pull.points - centres[pull.placement], directions) * POSE_STEP
         if pull.view is not None and pull.view in corrections:
             column, correction = own + 6 * views.index(pull.view), corrections[pull.view]
             block[:, column : column + 6] = (
-                _motion_rows(pull.points - correction.centre, -directions) * correction.spread
+                motion_rows(pull.points - correction.centre, -directions) * correction.spread
             )
         block[:, -1] = pull.offsets * roots
     if pulls:
@@ -167,5 +173,5 @@ def solve(
     return [solution[:, 0] - solution[:, 1:] @ camera_step for solution in solved], moved, hessian
 
 
-def _motion_rows(arms: np.ndarray, directions: np.ndarray) -> np.ndarray:
+def motion_rows(arms: np.ndarray, directions: np.ndarray) -> np.ndarray:
     return np.hstack([np.cross(arms, directions), directions])

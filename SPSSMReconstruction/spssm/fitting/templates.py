@@ -1,5 +1,6 @@
 """The two ends of a mean bone as rigid templates, scored in many poses at once."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,7 +11,7 @@ from spssm.fitting.contours import grazing_edges
 from spssm.fitting.edges import as_complex
 from spssm.fitting.evidence import ViewEvidence
 from spssm.fitting.shafts import Axis, direction_index
-from spssm.rigid import make_pose, transform_points, unit
+from spssm.rigid import make_pose, transform_points, turn_about, unit
 from spssm.shape.model import ShapeModel
 
 ENDS = ("proximal", "distal")
@@ -93,6 +94,12 @@ class EndTemplate:
         pixels, margin = evidence.camera.project(centres), 10 / evidence.pixel_mm
         inside = ((pixels > -margin) & (pixels < np.array(evidence.view.size) + margin)).all(axis=-1)
         return inside & (evidence.camera.depth(centres) > 50)
+
+    def turns(self, degrees: Sequence[float]) -> np.ndarray:
+        """(N, 4, 4) turns of the model's frame about the shaft next to this end."""
+        frame = self.slides[np.abs(SLIDES_MM - 110).argmin()]
+        about_z = [turn_about((0, 0, angle), np.zeros(3)) for angle in np.radians(degrees)]
+        return np.linalg.inv(frame) @ np.array(about_z) @ frame
 
     def along_axis(self, axis: Axis, sign: int) -> np.ndarray:
         """(TURNS, S, 4, 4): every turn about and slide along a shaft's axis, with this end towards `sign`."""

@@ -87,6 +87,8 @@ def _read_view(entry: dict[str, Any], folder: Path) -> View:
     camera = Camera.from_json(camera_file | entry)
     frames = np.atleast_1d(entry["frame"]).tolist() if "frame" in entry else None
     image = read_radiograph(folder / entry["image"], frames)
+    if tuple(camera_file.get("image_size", image.shape[::-1])) != image.shape[::-1]:
+        raise InputError(f"camera {entry['camera']} was calibrated for images of another size than {entry['image']}")
     moment = entry.get("moment", 0)
     if not isinstance(moment, int):
         raise InputError(f"'moment' must be a whole number, not {moment!r}")

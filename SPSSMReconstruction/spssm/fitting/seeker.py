@@ -1,0 +1,110 @@
+"""The search for one bone, or one fragment of it, in the views of one moment."""
+
+from collections.abc import Mapping, Sequence
+from itertools import product
+
+import numpy as np
+
+from spssm.fitting.evidence import ViewEvidence
+from spssm.fitting.landmarks import LANDMARK_MM, landmark_anchors, landmark_misses
+from spssm.fitting.prior import ShapePrior
+from spssm.fitting.problem import Anchor, Fit, Sighting
+from spssm.fitting.refinement import TRIAL, refined
+from spssm.fitting.search import seeded, swept
+from spssm.fitting.segment_search import with_segments_found
+from spssm.fitting.solver import Placement
+from spssm.fitting.templates import ENDS, Candidate, EndTemplate
+from spssm.fitting.trial import Trial, ranked, unfitted
+from spssm.rigid import make_pose, transform_points, unit
+
+MOST_TRIALS = 8
+CLOSE_RIVAL, FAR_RIVAL = 0.85, 0.55
+"""A hypothesis is tried if its reward is this share of the best: the second applies while the best is in doubt."""
+OTHER_TURNS_DEG = (-40, 40)
+
+Poses = Sequence[np.ndarray] | np.ndarray
+
+
+class Seeker:
+    """Each method gives trials, best first."""
+
+    def __init__(self, bone: str, prior: ShapePrior, placement: Placement, views: Sequence[ViewEvidence]) -> None:
+        self.bone, self.prior, self.placement = bone, prior, placement
+        self.views = [v for v in views if v.view.moment == placement.moment and v.view.shows(bone, placement.fragment)]
+        ends = (EndTemplate(bone, prior.model, end) for end in ENDS if placement.fragment in ("", end))
+        self.templates = {template.end: template for template in ends if not template.is_cut}
+        self.landmarks = landmark_anchors(prior.model, (Sighting(view, bone, placement) for view in self.views))
+
+    def searched(self, thorough: bool = True) -> list[Trial]:
+        if len(self.views) < 2 or not self.templates:
+            return []
+        candidates = swept(list(self.templates.values()), self.views)
+        return self.reconsidered(self._tried(candidates, FAR_RIVAL)) if thorough else self._tried(candidates)
+
+    def near(self, poses: Mapping[str, Poses]) -> list[Trial]:
+        """From rough poses of each end."""
+        ends = [(self.templates[end], np.array(poses[end])) for end in self.templates if len(poses.get(end, ()))]
+        found = [each for template, seeds in ends for each in seeded(template, seeds, self.views)]
+        return self._tried(found)
+
+    def end_poses(self, trial: Trial, turns_deg: Sequence[float] = (0,)) -> dict[str, Poses]:
+        """Where the trial has each end that is in view, turned about its shaft."""
+        seen = {end: template for end, template in self.templates.items() if end in trial.end_scores}
+        return {end: trial.end_pose(template) @ template.turns(turns_deg) for end, template in seen.items()}
+
+    def reconsidered(self, trials: list[Trial]) -> list[Trial]:
+        """If the best is in doubt, try it afresh from its knobs alone, whose shaft may have strayed, and turned."""
+        if not trials or not trials[0].is_doubtful or not trials[0].end_scores:
+            return trials
+        knobs = [
+            Candidate(self.templates[end], {view.index: poses[0] for view in self.views}, 0.0)
+            for end, poses in self.end_poses(trials[0]).items()
+        ]
+        if knobs:
+            trials = ranked([*trials, with_segments_found(Trial(refined(self._begun(knobs), TRIAL[1:])))])
+        for turn in OTHER_TURNS_DEG:
+            if trials[0].is_doubtful:
+                trials = ranked(trials + self.near(self.end_poses(trials[0], [turn])))
+        return trials
+
+    def _tried(self, candidates: Sequence[Candidate], least_share: float = CLOSE_RIVAL) -> list[Trial]:
+        """Coarse fits from the best single ends and pairs of ends."""
+        by_end = [[each for each in candidates if each.template.end == end][:6] for end in ENDS]
+        pairs = [pair for pair in product(*by_end) if _one_bone(*pair)]
+        hypotheses: list[tuple[Candidate, ...]] = [*pairs, *((each,) for ends in by_end for each in ends)]
+        rewards = np.array([sum(each.reward for each in ends) - self._landmark_cost(ends) for ends in hypotheses])
+        trials: list[Trial] = []
+        for index in np.argsort(-rewards)[:MOST_TRIALS]:
+            share = least_share if trials and trials[0].is_doubtful else CLOSE_RIVAL
+            if rewards[index] < rewards.max() - (1 - share) * abs(rewards.max()):
+                break
+            trial = Trial(refined(self._begun(hypotheses[index]), TRIAL))
+            promising = not trials or trial.merit > 0.7 * trials[0].merit
+            trials = ranked([*trials, with_segments_found(trial) if promising else trial])
+        return trials
+
+    def _landmark_cost(self, ends: Sequence[Candidate]) -> float:
+        if not self.landmarks:
+            return 0.0
+        misses = [np.linalg.norm(landmark_misses(self.landmarks, self.prior.model, e.pose), axis=1) for e in ends]
+        return float(10 * np.log1p((np.min(misses, axis=0) / LANDMARK_MM) ** 2).sum())
+
+    def _begun(self, ends: Sequence[Candidate]) -> Fit:
+        anchors = []
+        for candidate, view in product(ends, self.views):
+            vertices, pose = candidate.template.vertices[::60], candidate.poses[view.index]
+            if candidate.template.in_view(pose, view):
+                pixels = view.camera.project(transform_points(pose, self.prior.mean[vertices]))
+                anchors.append(Anchor(Sighting(view, self.bone, self.placement), vertices[:, None], pixels, 4.0))
+        rotation = unit(ends[0].pose[:3, :3])
+        pose = make_pose(rotation, ends[0].centre - rotation @ ends[0].template.centre)
+        mean = unfitted(self.views, {self.bone: self.prior}, {self.bone: {self.placement: pose}})
+        return mean.anchored(anchors, 1 + len(ends))
+
+
+def _one_bone(proximal: Candidate, distal: Candidate) -> bool:
+    """Whether two ends can belong to one bone, however twisted."""
+    span = proximal.centre - distal.centre
+    length = np.linalg.norm(span) / np.linalg.norm(proximal.template.centre - distal.template.centre)
+    in_line = all(unit(each.pose[:3, 2]) @ unit(span) > np.cos(np.radians(35)) for each in (proximal, distal))
+    return bool(0.55 < length < 1.4 and in_line and unit(proximal.pose[:3, 0]) @ unit(distal.pose[:3, 0]) > 0.1)

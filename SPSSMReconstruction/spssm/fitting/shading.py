@@ -1,0 +1,142 @@
+"""How well the projected bone agrees with the shading inside its outline.
+
+The bone is a dense shell round a spongy core. Image and projection are compared after a band-pass, which removes
+soft tissue, and with gains that vary slowly over the image, which remove the tone curve and the bone's density.
+Moving a vertex along its normal adds its area's worth of bone at its pixel, so derivatives are sparse.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import ndimage, sparse
+
+from spssm.fitting.problem import Fit, Sighting
+from spssm.imaging.camera import Camera
+from spssm.imaging.mesh_projector import thickness
+from spssm.shape.surface import Surface
+
+CELL_MM = 1.0
+MARGIN_MM = 8.0
+GAIN_WINDOW = 31
+INDEPENDENT_SHARE = 0.12
+"""What a pixel counts for, since its neighbours repeat its errors."""
+CORE_SHARE = 0.2
+"""The spongy core's attenuation as a share of the cortex's, before the image says otherwise."""
+
+
+@dataclass(frozen=True, eq=False)
+class Patch:
+    """The part of a view round one bone, undistorted, on a grid of `CELL_MM`."""
+
+    sighting: Sighting
+    camera: Camera
+    """Projects onto the grid."""
+    detail: np.ndarray
+    """The band-passed image, with bone bright."""
+    usable: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Shading:
+    """A patch's linearised least squares: weights · (residual − band_pass(by_surface · d + by_cortex · t))².
+
+    d and t are the vertices' outward moves and their gains in cortex thickness, in mm.
+    """
+
+    patch: Patch
+    residual: np.ndarray
+    weights: np.ndarray
+    by_surface: sparse.csc_array
+    by_cortex: sparse.csc_array
+
+
+def band_pass(values: np.ndarray) -> np.ndarray:
+    """Its own transpose."""
+    fine = ndimage.gaussian_filter(values, 1.0, mode="constant", truncate=2.5)
+    return fine - _window(fine, 7)
+
+
+def cut_patch(fit: Fit, sighting: Sighting) -> Patch | None:
+    view, camera, contour = sighting.view, fit.camera(sighting.view), fit.contour(sighting)
+    if len(contour) < 30:
+        return None
+    cell = CELL_MM * camera.focal_px / np.median(camera.depth(contour.points))
+    pixels = camera.undistort(contour.pixels) / cell
+    low, high = pixels.min(axis=0) - MARGIN_MM / CELL_MM, pixels.max(axis=0) + MARGIN_MM / CELL_MM
+    grid = Camera(np.array([[1 / cell, 0, -low[0]], [0, 1 / cell, -low[1]], [0, 0, 1]]) @ camera.projection)
+    stored = camera.distort((_halves(np.ceil(high - low).astype(int)) + low) * cell)
+    cells = view.image.cells(stored)
+    grey = ndimage.map_coordinates(view.image.values, (cells[..., 1], cells[..., 0]), order=1, mode="nearest")
+    usable = ndimage.minimum_filter(view.usable_for(sighting.bone).nearest(stored[::2, ::2]), 11, mode="constant")
+    grey = _paired(grey) * view.polarity
+    return Patch(sighting, grid, band_pass(grey - grey.mean()), usable)
+
+
+def linearised(
+    patch: Patch, own: tuple[Surface, Surface], others: list[tuple[Surface, Surface]], shown: np.ndarray
+) -> Shading:
+    """`own` and `others` are outer and inner surfaces in the world; `shown` (V,) are the vertices that the view shows."""
+    size = patch.detail.shape[::-1]
+    doubled = Camera(np.array([[2, 0, 0.5], [0, 2, 0.5], [0, 0, 1]]) @ patch.camera.projection)
+    paths = np.array(
+        [[thickness(s, doubled, (2 * size[0], 2 * size[1])) for s in pair] for pair in (own, *others)], "f4"
+    )
+    outer, inner = map(_paired, paths.sum(axis=0))
+    bone, core = band_pass(outer - (1 - CORE_SHARE) * inner), band_pass(CORE_SHARE * inner)
+    inside = patch.usable & ndimage.maximum_filter(paths[0, 0, ::2, ::2] > 0, 5)
+    weights = inside.astype(np.float32)
+    if not shown.all():
+        weights *= _window(_splat(patch, own[0], ~shown).sum(axis=1).reshape(weights.shape), 7) == 0
+    counted = weights > 0
+    if counted.sum() < 100:
+        return Shading(patch, bone, 0 * weights, *[_splat(patch, own[0], 0 * shown)] * 2)
+    # Sharp rims never match exactly, since the image's blur is not known.
+    rims = 0.25**2 * _window(bone**2, 3)
+    for _ in range(2):
+        gain, core_gain = _local_gains(patch.detail, bone, core, weights)
+        residual = patch.detail / gain - bone - core_gain * core
+        # Texture sets the floor. Where another bone or a wire crosses, the residual itself does.
+        floor = 2 * max(np.median(residual[counted] ** 2), 0.03**2)
+        weights = counted / (floor + rims + _window(residual**2, 5))
+    everywhere = _splat(patch, own[0], shown)
+    core_share = CORE_SHARE * (1 + np.median(core_gain[counted]))
+    hollow = _splat(patch, own[1], shown * (1 - core_share))
+    return Shading(patch, residual, weights * np.float32(INDEPENDENT_SHARE), everywhere - hollow, hollow)
+
+
+def _local_gains(
+    image: np.ndarray, bone: np.ndarray, core: np.ndarray, weights: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """image ≈ gain · (bone + core_gain · core) round each pixel, drawn to the patch's overall gain."""
+    bb, ib = (_window(weights * each, GAIN_WINDOW) for each in (bone * bone, image * bone))
+    overall, slack = max(ib.sum() / bb.sum(), 1e-9), 0.1 * bb.mean()
+    gain = np.clip((ib + slack * overall) / (bb + slack), overall / 4, overall * 4)
+    cc, rc = (_window(weights * each, GAIN_WINDOW) for each in (core * core, (image / gain - bone) * core))
+    return gain, np.clip(rc / (cc + 0.3 * cc.mean() + 1e-12), -1, 1 / CORE_SHARE - 1)
+
+
+def _splat(patch: Patch, surface: Surface, shares: np.ndarray) -> sparse.csc_array:
+    """(pixels, V): the path in mm that moving each vertex outwards by a mm adds, spread bilinearly."""
+    (height, width), camera = patch.detail.shape, patch.camera
+    pixels = camera.project(surface.vertices)
+    amounts = shares * surface.vertex_areas * (camera.focal_px / camera.depth(surface.vertices)) ** 2
+    used = (amounts != 0) & ((pixels >= 0) & (pixels < (width - 1, height - 1))).all(axis=1)
+    corner = pixels[used].astype(np.int32)
+    across, down = (pixels[used] - corner).T
+    values = np.column_stack([(1 - across) * (1 - down), across * (1 - down), (1 - across) * down, across * down])
+    rows = (corner @ (1, width))[:, None] + (0, 1, width, width + 1)
+    entries = (values * amounts[used, None]).astype(np.float32).ravel(), rows.ravel(), np.append(0, 4 * used.cumsum())
+    return sparse.csc_array(entries, shape=(height * width, len(used)))
+
+
+def _window(values: np.ndarray, size: int) -> np.ndarray:
+    return ndimage.uniform_filter(ndimage.uniform_filter(values, size, mode="constant"), size, mode="constant")
+
+
+def _halves(size: np.ndarray) -> np.ndarray:
+    """(2H, 2W, 2): the centres of each cell's four quarters."""
+    return np.stack(np.meshgrid(*(np.arange(2 * length) / 2 - 0.25 for length in size)), axis=-1)
+
+
+def _paired(values: np.ndarray) -> np.ndarray:
+    return (values[::2, ::2] + values[1::2, ::2] + values[::2, 1::2] + values[1::2, 1::2]) / 4

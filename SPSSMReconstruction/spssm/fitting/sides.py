@@ -1,0 +1,39 @@
+"""Whether the mirror image of the stated bone explains the views better."""
+
+from collections.abc import Mapping
+
+from spssm.fitting.seeker import Seeker
+from spssm.fitting.solver import Placement
+from spssm.fitting.trial import Trial, ranked
+
+END_MARGIN = 0.02
+"""By how much support one end of the mirror image must be ahead."""
+
+
+def side_reasons(trials: Mapping[tuple[str, Placement], Trial], side: str) -> list[str]:
+    """Swapping two cameras mirrors the bone between them, so the images cannot tell that from a wrong side."""
+    pairs: dict[tuple[str, str], tuple[Trial, Trial]] = {}
+    for (bone, placement), trial in trials.items():
+        if (bone, placement.fragment) not in pairs and (rival := _mirrored(bone, placement, trial)):
+            pairs[bone, placement.fragment] = trial, rival
+    other = "left" if side == "right" else "right"
+    causes = "the side is wrong, two cameras are swapped, or the cameras mirror the world"
+    if sum(rival.merit - trial.merit for trial, rival in pairs.values()) > 0:
+        return [f"a {other} {' and '.join(dict(pairs.keys()))} fits the images better than a {side} one: {causes}"]
+    return [
+        f"the {end} end of the {bone} looks like a {other} one: the cameras of its views may be swapped"
+        for (bone, _), (trial, rival) in pairs.items()
+        if len(trial.end_scores) == 2
+        for end, score in trial.end_scores.items()
+        if rival.end_scores.get(end, 0) > score + END_MARGIN
+    ]
+
+
+def _mirrored(bone: str, placement: Placement, trial: Trial) -> Trial | None:
+    views, prior = trial.fit.views, trial.state.prior
+    seeker = Seeker(bone, prior.mirrored(), placement, views)
+    # Mirrored from side to side, or, after half a turn, from front to back.
+    rivals = seeker.near(Seeker(bone, prior, placement, views).end_poses(trial, (0, 180)))
+    if trial.is_doubtful and not (rivals and rivals[0].merit > trial.merit):
+        rivals = ranked(rivals + seeker.searched(thorough=False))
+    return rivals[0] if rivals else None
