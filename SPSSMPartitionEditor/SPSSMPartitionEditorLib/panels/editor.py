@@ -113,7 +113,8 @@ class Editor(slicer.util.VTKObservationMixin):
         if self._entered and self.parameters is None:
             self.parameters = self._parameter_node()
             self._gui_tag = self.parameters.connectGui(self.ui)
-            self.addObserver(self.parameters.parameterNode, "ModifiedEvent", self._follow)
+            # After the wrapper has refreshed its cached values.
+            self.addObserver(self.parameters.parameterNode, "ModifiedEvent", self._follow, priority=-1.0)
             self._follow()
 
     def _detach(self) -> None:

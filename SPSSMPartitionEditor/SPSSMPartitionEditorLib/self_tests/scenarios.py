@@ -53,7 +53,7 @@ def paint_head(user: User) -> None:
 
 
 def painted_head(user: User) -> None:
-    example = femur_example(partial(with_scaled_head, factor=0.8))
+    example = femur_example(partial(with_scaled_head, factor=0.8), masks=True)
     model, truth = example.models["femur"], example.truth["femur"]
     user.widget.models.start(model)
     user.widget.segments.presets["none"].click()

@@ -51,7 +51,6 @@ def open_view(session, logic):
     def opened(point=FRONT, direction=(0, 1, 0), size=(600, 500)):
         views.append(View(session, logic, size))
         views[-1].look_at(point, direction)
-        views[-1].window.Render()
         return views[-1]
 
     yield opened
