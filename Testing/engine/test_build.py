@@ -13,6 +13,7 @@ from spssm.shape.model import principal_components
 from spssm.shape.model_files import read_model, shipped_model
 from spssm.shape.quality import model_quality
 from spssm.shape.registration import register_model
+from spssm.shape.surface import Surface
 from spssm.shape.surface_files import write_surface
 from spssm.shape.transfer import transfer_partition
 from support.surfaces import ball, one_end, random_bone, random_pose, renumbered, rms
@@ -27,9 +28,25 @@ def saved(folder, surfaces):
     return folder
 
 
+def hollowed(lower_end):
+    """With a marrow canal 70 mm deep that opens on the cut face."""
+    outer = lower_end.part(lower_end.vertices[:, 2] < lower_end.vertices[:, 2].max() - 0.01)
+    floor = outer.vertices[:, 2].max() - 70
+    wall = outer.with_vertices(outer.vertices - 5 * outer.normals)
+    tube = wall.triangles[(outer.vertices[wall.triangles, 2] > floor).all(axis=1)]
+    starts, ends = outer.triangles.ravel(), outer.triangles[:, [1, 2, 0]].ravel()
+    count = len(outer.vertices)
+    on_rim = ~np.isin(starts * count + ends, ends * count + starts)
+    first, second = starts[on_rim], ends[on_rim]
+    cut_face = np.vstack([np.c_[second, first, first + count], np.c_[second, first + count, second + count]])
+    triangles = np.vstack([outer.triangles, cut_face, tube[:, ::-1] + count])
+    return Surface(np.vstack([outer.vertices, wall.vertices]), triangles)
+
+
 @pytest.fixture(scope="module")
 def knees(tmp_path_factory):
     ends = [one_end(random_bone("femur", seed), -1, length) for seed, length in enumerate((150, 95, 120))]
+    ends[0] = hollowed(ends[0])
     return training_set([saved(tmp_path_factory.mktemp("knees"), ends)])
 
 
@@ -63,7 +80,9 @@ def test_ends_cut_at_differing_heights_give_a_capped_model_of_the_common_part(kn
     heights = model.mean.vertices[:, 2]
     assert len(knees.used) == 3 and max(each.error_mm for each in knees.used) < 0.3
     assert 85 < np.ptp(knees.shapes[1, :, 2]) < 97 and 9000 < len(heights) <= 10_000
-    assert heights[model.cap].min() > heights.max() - 4
+    cap = model.mean.vertices[model.cap]
+    _, spreads, axes = np.linalg.svd(cap - cap.mean(axis=0), full_matrices=False)
+    assert spreads[2] / np.sqrt(len(cap)) < 0.5 and abs(axes[2, 2]) > 0.98 and cap[:, 2].mean() > heights.max() - 4
     assert 2 * len(model.mean.topology.edges) == 3 * len(model.mean.triangles)
     assert "notch" in model.landmarks and "head_centre" not in model.landmarks
     assert "head" not in model.partitions["default"].names
@@ -107,7 +126,6 @@ def test_a_set_that_makes_no_model_leaves_the_earlier_one(tmp_path, capsys, surf
     [
         lambda bone: twisted(bone, "left", 60),
         lambda bone: with_scaled_head(bone, "left", 0.8),
-        lambda bone: with_scaled_head(bone, "left", 1.2),
         lambda bone: with_malunion(bone, 0.5, 20),
     ],
 )

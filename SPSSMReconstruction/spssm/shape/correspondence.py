@@ -8,9 +8,9 @@ import numpy as np
 
 from spssm.errors import InputError
 from spssm.progress import Progress, silent
-from spssm.rigid import procrustes, transform_points
+from spssm.rigid import procrustes, transform_points, unit
 from spssm.shape.caps import cut, spanned
-from spssm.shape.deformation import folded_triangles, grain_of, unfolded
+from spssm.shape.deformation import Cloud, folded_triangles, grain_of, in_marrow, unfolded
 from spssm.shape.distance import Locator, mean_squared_distance
 from spssm.shape.matching import Match, match_models, recognise, template_of
 from spssm.shape.model import ShapeModel, align_shapes
@@ -173,6 +173,8 @@ def _checked(registration: Registration, surface: Surface, anatomy: np.ndarray, 
         across = np.linalg.svd(rim - rim.mean(axis=0), full_matrices=False)[2][2]
         across *= np.sign((mesh.centroid - rim.mean(axis=0)) @ across)
         common = (surface.vertices[surface.triangles] @ across > (rim @ across).max()).all(axis=1)
+        faces = Cloud(surface.vertices[surface.triangles].mean(axis=1), unit(surface.area_vectors))
+        common &= ~in_marrow(faces, mesh.part(anatomy), grain_of(guide.mean))
     there = mean_squared_distance(mesh, surface, anatomy[mesh.triangles].all(axis=1))
     error = float(np.sqrt((there + mean_squared_distance(surface, mesh, common)) / 2))
     fault = None

@@ -170,6 +170,8 @@ def fit_vertices(start: Surface, cloud: Cloud, covered: np.ndarray, grain: float
     near_cut = (~covered).astype(float)
     for _ in range(5):
         near_cut += start.topology.neighbour_mean @ near_cut
+    if not covered.all():
+        cloud = cloud.subset(~in_marrow(cloud, start, grain))
     pairing, surface = Pairing(cloud, grain), start
     for stiffness, reach, thinning in _SCHEDULE:
         mesh = Cloud(surface.vertices, surface.normals).subset(slice(None, None, thinning))
@@ -190,6 +192,14 @@ def fit_vertices(start: Surface, cloud: Cloud, covered: np.ndarray, grain: float
         step = _smooth_solution(rows, gaps, stiffness * roughness, displacement)
         surface = start.with_vertices(surface.vertices + step)
     return unfolded(surface)
+
+
+def in_marrow(cloud: Cloud, outer: Surface, grain: float) -> np.ndarray:
+    """(N,): the points on the wall of a canal, which a cut opens and so joins to the bone's `outer` surface."""
+    nearest = _tree(outer.vertices).query(cloud.points, eps=0.5)[1]
+    depths = np.einsum("nd,nd->n", outer.vertices[nearest] - cloud.points, outer.normals[nearest]) / grain
+    agreement = np.einsum("nd,nd->n", cloud.normals, outer.normals[nearest])
+    return (depths > 6) | ((depths > 3) & (agreement < 0.3)) | ((depths > 0.5) & (agreement < -0.5))
 
 
 def folded_triangles(surface: Surface, least_cosine: float = 0.0) -> np.ndarray:
