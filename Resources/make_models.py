@@ -11,13 +11,12 @@ from spssm.rigid import unit
 from spssm.shape.model import ShapeModel, align_shapes, principal_components
 from spssm.shape.model_files import SHIPPED_FOLDER, write_model
 from spssm.shape.partition import Partition, Segment
-from spssm.shape.remesh import remesh
+from spssm.shape.remesh import VERTEX_COUNT, remesh
 from spssm.shape.surface import Surface
 from spssm.shape.surface_files import from_polydata, read_surface, to_polydata
 from spssm.shape.training import TRAINING_FILE, TRAINING_VERSION
 from spssm.storage import write_archive
 
-VERTEX_COUNT = 10_000
 NOTICE = (
     "Derived from the training shapes of the LLP26 model in musculoskeletal-models 0.2.4, Auckland Bioengineering "
     "Institute. Subject to the Mozilla Public License, v. 2.0: https://mozilla.org/MPL/2.0/"

@@ -8,10 +8,9 @@ import time
 
 import numpy as np
 
-from spssm import read_surface, reconstruct
-from spssm.shape.distance import surface_error
-from spssm.storage import read_json
+from spssm import reconstruct
 from support import DATA
+from support.truths import errors_against_truth
 
 METHODS = ("default", "two-phase")
 
@@ -21,12 +20,8 @@ def measured(study, method):
     cpu, wall = time.process_time(), time.perf_counter()
     result = reconstruct(study, method=method)
     times = {"CPU s": time.process_time() - cpu, "wall s": time.perf_counter() - wall}
-    truth = read_json(study.with_name(study.name.replace(".study.", ".truth.")), "truth")
-    region = (np.array(truth["region"]["centre"]), truth["region"]["radius"]) if "region" in truth else None
-    errors = {
-        f"{bone} mm": surface_error(result.bones[bone].surface, read_surface(study.parent / file), region)
-        for bone, file in truth["surfaces"].items()
-    }
+    surfaces = {name: bone.surface for name, bone in result.bones.items()}
+    errors = {f"{part} mm": error for part, error in errors_against_truth(study, surfaces).items()}
     return errors | times
 
 

@@ -32,7 +32,10 @@ FIELD_LIMITS_MM = (20, 2000)
 
 class ViewEvidence:
     def __init__(self, index: int, view: View, focus: np.ndarray) -> None:
-        self.index, self.view, self.camera, self.focus = index, view, view.camera, focus
+        self.index, self.view, self.camera = index, view, view.camera
+        beam = _central_ray(view)
+        self.aim = view.camera.source + beam * (view.camera.depth(focus) / (beam @ view.camera.axis))
+        """The middle of the field, at about the limb's depth."""
         self.pixel_mm = float(view.camera.depth(focus)) / view.camera.focal_px
         self.image = reduced(view.image, self.pixel_mm / WORKING_MM)
         self._cell_mm = self.pixel_mm / self.image.scale.mean()
@@ -59,8 +62,9 @@ class ViewEvidence:
         for bone, coverage in self.coverage.items() if self.view.ignored is not None else ():
             inside = resized(coverage.values, self._grid.values.shape) > 0.5
             if (inside & ~self._grid.values).any():
+                clear = ndimage.minimum_filter(self._grid.values, 3)
                 nearest = ndimage.distance_transform_edt(~inside, return_distances=False, return_indices=True)
-                beside = resized(self._grid.values[tuple(nearest)], self.usable.values.shape) > 0.5
+                beside = resized(clear[tuple(nearest)], self.usable.values.shape) > 0.5
                 usable[bone] = Raster(self.usable.values & beside, self.usable.scale)
         return usable
 
@@ -161,13 +165,17 @@ class SearchMaps:
         return loose, tight
 
 
+def _central_ray(view: View) -> np.ndarray:
+    return view.camera.rays((np.array(view.size) - 1) / 2)
+
+
 def study_evidence(study: Study) -> list[ViewEvidence]:
     """Refuses cameras that cannot have made these images of one limb."""
     cameras = [view.camera for view in study.views]
-    beams = np.array([view.camera.rays((np.array(view.size) - 1) / 2) for view in study.views])
+    beams = np.array([_central_ray(view) for view in study.views])
     sources = np.array([camera.source for camera in cameras])
     focus = nearest_point(sources, beams)
-    if np.ptp(sources, axis=0).max() < 20:
+    if np.ptp(sources, axis=0).max() < 1e-3:
         raise InputError("all views have the same X-ray source: is one view given twice?")
     if all(sum(view.moment == moment for view in study.views) < 2 for moment in study.moments):
         raise InputError(

@@ -42,7 +42,7 @@ def landmark_poses(anchors: Sequence[Anchor], model: ShapeModel, views: Sequence
 
     def pose(values: np.ndarray) -> np.ndarray:
         linear = Rotation.from_rotvec(values[:3]).as_matrix() * np.exp(0.1 * values[6])
-        return make_pose(linear, views[0].focus + 50 * values[3:6] - linear @ centre)
+        return make_pose(linear, views[0].aim + 50 * values[3:6] - linear @ centre)
 
     def misses(values: np.ndarray) -> np.ndarray:
         return np.append(landmark_misses(anchors, model, pose(values)) / LANDMARK_MM, (values[6], *(0.1 * values[3:6])))

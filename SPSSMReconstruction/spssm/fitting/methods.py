@@ -1,13 +1,13 @@
 """The default method, and the published ones that it is measured against."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from spssm.errors import InputError
 from spssm.fitting.fractures import break_pulls, fragment_reaches, with_reaches
 from spssm.fitting.problem import Fit
-from spssm.fitting.refinement import ALIGNING, POLISHING, SHAPING, advanced
+from spssm.fitting.refinement import ALIGNING, CONCLUDING, POLISHING, SHAPING, advanced
 from spssm.fitting.shading_fit import shaded
 from spssm.fitting.solver import Pulls
 
@@ -25,17 +25,17 @@ class Method:
 
 
 def bayesian_fit(fit: Fit, watch: Watcher) -> Fit:
-    stages = (*ALIGNING * (2 if fit.fragments or fit.corrections else 1), *SHAPING)
+    stages = (*ALIGNING * (2 if fit.fragments or fit.corrections else 1), SHAPING)
     steps = _shading_steps(fit)
     for done, stage in enumerate(stages, 1):
         reaches = fragment_reaches(fit, stage)
         fit = with_reaches(fit, reaches)
         fit = advanced(fit, stage, break_pulls(fit, reaches))
-        watch(0.3 * done / len(stages), fit)
-    polished = fit
+        watch(0.2 * done / len(stages), fit)
     for done, polished in enumerate(shaded(fit, steps, _break_pulls), 1):
-        watch(0.3 + 0.7 * done / steps, polished)
-    return polished
+        watch(0.2 + 0.8 * done / steps, polished)
+    last = advanced(polished, CONCLUDING, _break_pulls(polished)).posteriors
+    return replace(polished, posteriors={bone: replace(last[bone], state=polished.bones[bone]) for bone in last})
 
 
 def _break_pulls(fit: Fit) -> list[tuple[str, Pulls]]:
@@ -46,7 +46,7 @@ def _shading_steps(fit: Fit) -> int:
     """More directions let shading carve hollows that no contour shows, which takes more steps."""
     if all(sighting.bone in sighting.view.coverage for sighting in fit.sightings()):
         return 3
-    return 6 if len(fit.views) > 4 else 5 if len(fit.bones) > 1 and len(fit.views) > 2 else 4
+    return 4 if len(fit.bones) == 1 else 5 if len(fit.views) == 2 else 6
 
 
 def _outline_fit(fit: Fit, watch: Watcher, partitioned: bool) -> Fit:

@@ -27,6 +27,7 @@ class Spreads:
     modes: float = 1.0
     size: float = 0.05
     girth: float = 0.04
+    shaft_length: float = 0.08
     segment_modes: float = 0.5
     segment_size: float = 0.02
     twist_deg: float = 4.0
@@ -68,7 +69,13 @@ class ShapePrior:
             for weights, segment in zip(self.weights.T, partition.segments, strict=True)
             if segment.moves and self.joints and weights.any()
         ]
-        whole = [*resized, spreads.size * centred, spreads.girth * girth, *(spreads.modes * modes)]
+        whole = [
+            *resized,
+            spreads.size * centred,
+            spreads.girth * girth,
+            spreads.shaft_length * 2 * (self.mean - self.stretched),
+            *(spreads.modes * modes),
+        ]
         self.whole = np.stack(whole, axis=-1, dtype=np.float32)
         """(V, 3, K): displacements of the whole mesh."""
         self.local = np.ascontiguousarray(np.moveaxis(spreads.segment_modes * modes[:SEGMENT_MODES], 0, -1))
@@ -103,10 +110,10 @@ class ShapePrior:
 
     @cached_property
     def stretched(self) -> np.ndarray:
-        """The mean with its shaft shortened, since a shaft's ridges and hollows run along it."""
+        """The mean with its shaft at half length, since a shaft's ridges and hollows run along it."""
         heights = self.mean[:, 2]
         shaft = np.clip(heights, heights.min() + 60, heights.max() - 80)
-        return self.mean - np.outer(shaft, (0, 0, 0.5)).astype(np.float32)
+        return self.mean - np.outer(shaft - shaft.mean(), (0, 0, 0.5)).astype(np.float32)
 
     @cached_property
     def variability(self) -> np.ndarray:

@@ -45,7 +45,7 @@ class Fit:
 
     @classmethod
     def begin(cls, views: Sequence[ViewEvidence], bones: Mapping[str, BoneState]) -> "Fit":
-        rough = {v.index: CameraCorrection(v.camera.uncertainty, v.focus) for v in views if v.camera.uncertainty}
+        rough = {v.index: CameraCorrection(v.camera.uncertainty, v.aim) for v in views if v.camera.uncertainty}
         return cls(views, bones, rough)
 
     def camera(self, view: ViewEvidence) -> Camera:

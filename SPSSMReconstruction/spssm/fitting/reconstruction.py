@@ -62,7 +62,7 @@ def reconstruct(
     watch(0.0, start)
     doubts = side_reasons(trials, given.side)
     fit = chosen.run(start, watch)
-    progress(0.9, "Checking the fit")
+    progress(0.95, "Checking the fit")
     judged, reasons = judge(fit, PUBLISHED_LIMITS if chosen.published else DEFAULT_LIMITS)
     notes = (*given.notes, PUBLISHED_NOTE) if chosen.published else given.notes
     result = replace(unjudged(fit), views=judged, reasons=(*doubts, *reasons), notes=notes)

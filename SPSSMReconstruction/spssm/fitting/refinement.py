@@ -12,8 +12,11 @@ from spssm.fitting.solver import Pulls
 TRIAL = (Stage(COARSE, 4, 2, 1), Stage(COARSE, 3, 1.5, 1), Stage(COARSE, 2.2, 1.1, 0.3), Stage(COARSE, 1.8, 1))
 """Enough to tell a right start from a wrong one."""
 ALIGNING = (Stage(COARSE, 1.8, 1.0, 0.3), Stage(MEDIUM, 2.0, 0.8))
-SHAPING = (Stage(MEDIUM, 1.5, 0.7), Stage(MEDIUM, 1.2, 0.7))
-POLISHING = Stage(FINE, 0.8, 0.7)
+SHAPING = Stage(MEDIUM, 1.5, 1.0)
+POLISHING = Stage(FINE, 1.0, 1.6)
+"""Beside the shading, which sees the same edges, and tells inner ones apart better."""
+CONCLUDING = Stage(FINE, 0.8, 0.6)
+"""For the posterior, in which the edges stand for the shading too."""
 JUDGING = Stage(COARSE, 1.2, 1.0)
 
 

@@ -75,7 +75,7 @@ def cut_patch(fit: Fit, sighting: Sighting) -> Patch | None:
 def linearised(
     patch: Patch, own: tuple[Surface, Surface], others: list[tuple[Surface, Surface]], shown: np.ndarray
 ) -> Shading:
-    """`own` and `others` are outer and inner surfaces in the world; `shown` (V,) are the vertices that the view shows."""
+    """`own` and `others` are outer and inner surfaces in the world. The view shows the vertices `shown` (V,)."""
     size = patch.detail.shape[::-1]
     doubled = Camera(np.array([[2, 0, 0.5], [0, 2, 0.5], [0, 0, 1]]) @ patch.camera.projection)
     paths = np.array(

@@ -1,6 +1,5 @@
 """CT volumes in any orientation, and their files."""
 
-import gzip
 import math
 import zlib
 from collections.abc import Iterator
@@ -82,18 +81,14 @@ def read_ct(path: Path | str) -> CT:
 
 
 def _read_file(path: Path) -> tuple[Any, np.ndarray]:
+    from spssm.shape.label_maps import check_length
+
     header = _header(path)
     _check_shape(header.GetSize())
     keys = {key: header.GetMetaData(key) for key in header.GetMetaDataKeys()}
     if "NRRD_space" not in keys and keys.get("qform_code", "0") == keys.get("sform_code", "0") == "0":
         raise InputError(f"{path} does not state its orientation in the patient, so left and right are unknown")
-    if "vox_offset" in keys:
-        # ITK fills the missing end of a NIfTI file in silence.
-        length = int(float(keys["vox_offset"])) + math.prod(header.GetSize()) * int(keys["bitpix"]) // 8
-        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as stream:
-            stream.seek(length - 1)
-            if not stream.read(1):
-                raise EOFError
+    check_length(path, header)
     return header.Execute(), _geometry(header)
 
 

@@ -59,22 +59,10 @@ def with_malunion(bone: Surface, height: float, degrees: float, towards: ArrayLi
 
 def fractured(bone: Surface, height: float, normal: ArrayLike = (0.0, 0.0, 1.0)) -> tuple[Surface, Surface]:
     """The closed proximal and distal fragments, in place, of a break in the plane with this upward `normal`."""
-    from vtkmodules.vtkCommonDataModel import vtkPlane, vtkPlaneCollection
-    from vtkmodules.vtkFiltersGeneral import vtkClipClosedSurface
+    from spssm.shape.caps import cut
 
-    from spssm.shape.surface_files import from_polydata, to_polydata
-
-    def fragment(sign: int) -> Surface:
-        plane, planes, clip = vtkPlane(), vtkPlaneCollection(), vtkClipClosedSurface()
-        plane.SetOrigin(shaft_centre(bone, height))
-        plane.SetNormal(sign * unit(np.asarray(normal, float)))
-        planes.AddItem(plane)
-        clip.SetInputData(to_polydata(bone))
-        clip.SetClippingPlanes(planes)
-        clip.Update()
-        return from_polydata(clip.GetOutput())
-
-    return fragment(1), fragment(-1)
+    centre, up = shaft_centre(bone, height), unit(np.asarray(normal, float))
+    return cut(bone, centre, up), cut(bone, centre, -up)
 
 
 def shaft_centre(bone: Surface, height: float) -> np.ndarray:
