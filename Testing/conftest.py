@@ -1,8 +1,10 @@
 import pytest
 from hypothesis import settings
 
+from spssm.threads import prefer_one_blas_thread
 from support import DATA
 
+prefer_one_blas_thread()
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
 

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from spssm.errors import InputError
+from spssm.threads import prefer_one_blas_thread
 
 REQUEST = "request"
 WANTED = "wanted"
@@ -52,4 +53,5 @@ def _end_when_unwanted(folder: Path) -> None:
 
 
 if __name__ == "__main__":
+    prefer_one_blas_thread()
     serve(Path(sys.argv[1]))

@@ -196,7 +196,7 @@ def swapped(views):
 def test_the_wrong_side_is_named(hip):
     result = reconstruct(replace(hip.study, side="right"), hip.models)
     assert not result.trusted
-    assert "left femur fits" in result.reasons[0]
+    assert "left femur would fit" in result.reasons[0]
 
 
 def test_swapped_cameras_at_one_end_are_not_trusted(femur):

@@ -21,10 +21,10 @@ from typing import Any
 from spssm import __version__
 from spssm.errors import InputError
 from spssm.storage import read_json, write_json
+from spssm.threads import BLAS_LIMITS
 
 MAX_WORKERS = 61
 """The most that Windows can wait for."""
-_THREAD_LIMITS = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 
 Answer = dict[str, Any]
 """Plain JSON values. That of a failed job has only `error`."""
@@ -153,12 +153,12 @@ def _dask_client(address: str) -> Any:
 @contextmanager
 def _one_thread_each() -> Iterator[None]:
     """BLAS reads its limit as it loads, so workers must inherit it."""
-    before = {name: os.environ[name] for name in _THREAD_LIMITS if name in os.environ}
-    os.environ.update(dict.fromkeys(_THREAD_LIMITS, "1"))
+    before = {name: os.environ[name] for name in BLAS_LIMITS if name in os.environ}
+    os.environ.update(dict.fromkeys(BLAS_LIMITS, "1"))
     try:
         yield
     finally:
-        for name in _THREAD_LIMITS:
+        for name in BLAS_LIMITS:
             del os.environ[name]
         os.environ.update(before)
 

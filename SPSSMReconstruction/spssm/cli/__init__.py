@@ -12,12 +12,14 @@ from collections.abc import Sequence
 
 from spssm import __version__
 from spssm.errors import InputError
+from spssm.threads import prefer_one_blas_thread
 
 BAD_INPUT = 2
 NOT_TRUSTED = 3
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    prefer_one_blas_thread()
     parser = argparse.ArgumentParser(prog="spssm", description="A 3D femur or tibia from calibrated X-rays.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")

@@ -39,8 +39,10 @@ def run(options: argparse.Namespace) -> int:
     from spssm import reconstruct, write_results
 
     result = reconstruct(options.study, progress=show_progress, **fit_choices(options))
-    write_results(result, options.out)
+    report = write_results(result, options.out)
     print(f"Wrote the {result.study.side} {' and '.join(result.bones)} to {options.out}", *result.notes, sep="\n")
+    if report["set_aside"]:
+        print("Moved earlier files to", *report["set_aside"])
     if result.trusted:
         return 0
     print("spssm: do not trust this fit:", "; ".join(result.reasons), file=sys.stderr)

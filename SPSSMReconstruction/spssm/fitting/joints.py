@@ -55,7 +55,8 @@ def turned(vectors: np.ndarray, rotation: np.ndarray, shares: np.ndarray) -> np.
     angle = float(np.linalg.norm(rotation))
     if angle < 1e-9:
         return vectors
-    cross = np.cross(rotation / angle, np.eye(3)).astype(vectors.dtype)
+    x, y, z = rotation / angle
+    cross = np.array([[0, z, -y], [-z, 0, x], [y, -x, 0]], vectors.dtype)
     once = vectors @ cross
     angles = (angle * shares)[:, None]
     return vectors + np.sin(angles) * once + (1 - np.cos(angles)) * (once @ cross)

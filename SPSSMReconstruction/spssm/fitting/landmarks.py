@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 
 import numpy as np
-from scipy.optimize import least_squares
 from scipy.spatial.transform import Rotation
 
 from spssm.fitting.evidence import ViewEvidence
@@ -38,6 +37,8 @@ def landmark_poses(anchors: Sequence[Anchor], model: ShapeModel, views: Sequence
     marked = {anchor.vertices.tobytes(): model.mean.vertices[anchor.vertices[0]].mean(axis=0) for anchor in anchors}
     if len(marked) < 3:
         return []
+    from scipy.optimize import least_squares
+
     centre = np.mean(list(marked.values()), axis=0)
 
     def pose(values: np.ndarray) -> np.ndarray:

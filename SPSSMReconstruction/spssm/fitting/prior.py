@@ -122,7 +122,7 @@ class ShapePrior:
         averaging, smooth = self.model.mean.topology.neighbour_mean.astype(np.float32), outward
         for _ in range(12):
             smooth = averaging @ smooth
-        energy = ((outward - smooth)[:, 3:] ** 2).sum(axis=1)
+        energy = ((outward - smooth)[:, 3:] ** 2).sum(axis=1) + 1e-9
         for _ in range(12):
             energy = averaging @ energy
         return np.sqrt(energy / np.median(energy)).clip(0.3, 3)

@@ -1,6 +1,7 @@
 """The main job: from a study to its bones and a verdict."""
 
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -58,14 +59,15 @@ def reconstruct(
         if preview:
             preview(unjudged(fit))
 
-    start = joined(trials, priors, views)
-    watch(0.0, start)
-    doubts = side_reasons(trials, given.side)
-    fit = chosen.run(start, watch)
+    with ThreadPoolExecutor(1) as helper:
+        doubts = helper.submit(side_reasons, trials, given.side)
+        start = joined(trials, priors, views)
+        watch(0.0, start)
+        fit = chosen.run(start, watch)
     progress(0.95, "Checking the fit")
     judged, reasons = judge(fit, PUBLISHED_LIMITS if chosen.published else DEFAULT_LIMITS)
     notes = (*given.notes, PUBLISHED_NOTE) if chosen.published else given.notes
-    result = replace(unjudged(fit), views=judged, reasons=(*doubts, *reasons), notes=notes)
+    result = replace(unjudged(fit), views=judged, reasons=(*doubts.result(), *reasons), notes=notes)
     progress(1.0, "Done")
     return result
 

@@ -10,6 +10,7 @@ from spssm.fitting.shafts import Axis, shaft_axes
 from spssm.fitting.templates import LOOSE, SLIDES_MM, TIGHT, Candidate, EndTemplate, jitters
 
 AXES = 10
+WEAKEST_AXIS = 0.1
 CLIMBERS = 16
 SIZE_LIMITS = (0.55, 1.35)
 CLIMB_MM = (4.0, 3.0, 3.0, 2.0, 2.0, 1.5, 1.0)
@@ -19,6 +20,7 @@ def swept(templates: Sequence[EndTemplate], views: Sequence[ViewEvidence]) -> li
     """The best places along the shafts that the views show."""
     shafts = [view.search_maps(templates[0].bone).shafts for view in views]
     axes = shaft_axes([view.camera for view in views], shafts)[: AXES + 2 * len(views)]
+    axes = [axis for axis in axes if axis.strength > WEAKEST_AXIS * axes[0].strength]
     found = []
     for template in templates:
         rough = [each for axis in axes for sign in (1, -1) for each in _sweep(template, axis, sign, views)]

@@ -39,13 +39,17 @@ class Seeker:
         if len(self.views) < 2 or not self.templates:
             return []
         candidates = swept(list(self.templates.values()), self.views)
-        return self.reconsidered(self._tried(candidates, FAR_RIVAL)) if thorough else self._tried(candidates)
+        return (
+            self.reconsidered(self._tried(candidates, MOST_TRIALS, FAR_RIVAL))
+            if thorough
+            else self._tried(candidates, 3)
+        )
 
-    def near(self, poses: Mapping[str, Poses]) -> list[Trial]:
+    def near(self, poses: Mapping[str, Poses], most: int = 3) -> list[Trial]:
         """From rough poses of each end."""
         ends = [(self.templates[end], np.array(poses[end])) for end in self.templates if len(poses.get(end, ()))]
         found = [each for template, seeds in ends for each in seeded(template, seeds, self.views)]
-        return self._tried(found)
+        return self._tried(found, most)
 
     def end_poses(self, trial: Trial, turns_deg: Sequence[float] = (0,)) -> dict[str, Poses]:
         """Where the trial has each end that is in view, turned about its shaft."""
@@ -67,14 +71,14 @@ class Seeker:
                 trials = ranked(trials + self.near(self.end_poses(trials[0], [turn])))
         return trials
 
-    def _tried(self, candidates: Sequence[Candidate], least_share: float = CLOSE_RIVAL) -> list[Trial]:
+    def _tried(self, candidates: Sequence[Candidate], most: int, least_share: float = CLOSE_RIVAL) -> list[Trial]:
         """Coarse fits from the best single ends and pairs of ends."""
         by_end = [[each for each in candidates if each.template.end == end][:6] for end in ENDS]
         pairs = [pair for pair in product(*by_end) if _one_bone(*pair)]
         hypotheses: list[tuple[Candidate, ...]] = [*pairs, *((each,) for ends in by_end for each in ends)]
         rewards = np.array([sum(each.reward for each in ends) - self._landmark_cost(ends) for ends in hypotheses])
         trials: list[Trial] = []
-        for index in np.argsort(-rewards)[:MOST_TRIALS]:
+        for index in np.argsort(-rewards)[:most]:
             share = least_share if trials and trials[0].is_doubtful else CLOSE_RIVAL
             if rewards[index] < rewards.max() - (1 - share) * abs(rewards.max()):
                 break

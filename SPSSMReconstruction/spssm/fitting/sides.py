@@ -6,6 +6,10 @@ from spssm.fitting.seeker import Seeker
 from spssm.fitting.solver import Placement
 from spssm.fitting.trial import Trial, ranked
 
+MIRROR_TURNS_DEG = (-35, 0, 35, 145, 180, 215)
+"""A bone is mirrored from side to side, or, after half a turn, from front to back."""
+CLOSE = 0.7
+"""A rival with this share of the merit is worth a search of its own."""
 END_MARGIN = 0.02
 """By how much support one end of the mirror image must be ahead."""
 
@@ -18,8 +22,11 @@ def side_reasons(trials: Mapping[tuple[str, Placement], Trial], side: str) -> li
             pairs[bone, placement.fragment] = trial, rival
     other = "left" if side == "right" else "right"
     causes = "the side is wrong, two cameras are swapped, or the cameras mirror the world"
-    if sum(rival.merit - trial.merit for trial, rival in pairs.values()) > 0:
-        return [f"a {other} {' and '.join(dict(pairs.keys()))} fits the images better than a {side} one: {causes}"]
+    own, mirrored = (sum(pair[which].merit for pair in pairs.values()) for which in (0, 1))
+    if mirrored > own:
+        if mirrored < 1.15 * own:
+            return [f"the images fit a {other} bone as well as a {side} one: {causes}, or the bone is another"]
+        return [f"a {other} {' and '.join(dict(pairs.keys()))} would fit the images better than a {side} one: {causes}"]
     return [
         f"the {end} end of the {bone} looks like a {other} one: the cameras of its views may be swapped"
         for (bone, _), (trial, rival) in pairs.items()
@@ -32,8 +39,10 @@ def side_reasons(trials: Mapping[tuple[str, Placement], Trial], side: str) -> li
 def _mirrored(bone: str, placement: Placement, trial: Trial) -> Trial | None:
     views, prior = trial.fit.views, trial.state.prior
     seeker = Seeker(bone, prior.mirrored(), placement, views)
-    # Mirrored from side to side, or, after half a turn, from front to back.
-    rivals = seeker.near(Seeker(bone, prior, placement, views).end_poses(trial, (0, 180)))
-    if trial.is_doubtful and not (rivals and rivals[0].merit > trial.merit):
+    # Two ends leave far less doubt about the pose than one.
+    most = 1 if len(trial.end_scores) == 2 else 3
+    rivals = seeker.near(Seeker(bone, prior, placement, views).end_poses(trial, MIRROR_TURNS_DEG), most)
+    share = rivals[0].merit / max(trial.merit, 1) if rivals else 0
+    if share <= 1 and (trial.is_doubtful or share > CLOSE):
         rivals = ranked(rivals + seeker.searched(thorough=False))
     return rivals[0] if rivals else None
