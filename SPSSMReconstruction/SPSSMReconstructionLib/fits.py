@@ -48,7 +48,8 @@ class Fit:
         """By bone and fragment: the fragments of a broken bone, and each other bone whole."""
         parts = [(nodes.record(node), node) for node in nodes.find(self.scene, "fragment", self.node)]
         broken = {(entry["bone"], entry["fragment"]): node for entry, node in parts}
-        return broken | {(bone, ""): node for bone, node in self.bones.items() if bone not in dict(list(broken))}
+        whole = self.bones.keys() - {bone for bone, _ in broken}
+        return broken | {(bone, ""): self.bones[bone] for bone in whole}
 
     @property
     def starts(self) -> dict[str, np.ndarray]:

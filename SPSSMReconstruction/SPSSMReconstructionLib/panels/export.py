@@ -17,7 +17,6 @@ class ExportStep(Step):
         self.on(self.ui.exportButton, self._export)
         self.on(self.ui.reportButton, self._open_report)
         self.on(self.ui.segmentationButton, self._add_segmentation)
-        self.ui.folderEdit.filters = self.ui.folderEdit.Dirs
         self.ui.folderEdit.currentPath = slicer.app.defaultScenePath
         self._pages = tempfile.TemporaryDirectory(prefix="spssm-")
         say(self.ui.doneLabel, "")

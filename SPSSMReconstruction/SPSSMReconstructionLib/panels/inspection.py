@@ -6,6 +6,7 @@ import numpy as np
 from slicer.i18n import tr as _
 
 from spssm.analysis.measurements import DEFINITIONS
+from spssm.fitting.methods import METHODS
 from SPSSMReconstructionLib import nodes
 from SPSSMReconstructionLib.arrangement import look_from
 from SPSSMReconstructionLib.fits import Fit
@@ -47,6 +48,8 @@ class InspectStep(MarkingStep):
         else:
             say(ui.verdictLabel, "\n".join([_("Do not trust this fit."), *map(sentence, report["reasons"])]), BAD)
         advice = [report["next_shot"]["advice"]] if report.get("next_shot") else []
+        if self.chosen.coloring == "uncertainty" and METHODS[report["method"]].published:
+            advice.append(_("this method gives no uncertainty"))
         say(ui.notesLabel, "\n".join(map(sentence, [*report["notes"], *advice])))
         fill_table(
             ui.residualTable, [_residual(view, each) for view in report["views"] for each in view["residuals"]], most=6

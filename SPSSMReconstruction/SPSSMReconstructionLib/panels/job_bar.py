@@ -28,7 +28,7 @@ class JobBar:
         self.cancelButton.toolTip = _("Stop, and leave the scene as it was.")
         self.cancelButton.connect("clicked()", self.cancel)
         self._timer = qt.QTimer(self.widget)
-        self._timer.singleShot = True
+        self._timer.setSingleShot(True)
         self._timer.connect("timeout()", self._poll)
 
     @property

@@ -31,7 +31,7 @@ class Workflow(VTKObservationMixin):
         self._entered, self._start_moved = False, False
         self._gui_tags: list[int] = []
         self._timer = qt.QTimer()
-        self._timer.singleShot = True
+        self._timer.setSingleShot(True)
         self._timer.connect("timeout()", self.refresh)
         self.bar = JobBar(lambda cause: self._working.fail(cause), self.refresh_soon)
         self.steps: dict[str, Any] = {}

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import ctk
 import numpy as np
 import qt
 import slicer
@@ -43,10 +42,9 @@ class Driver:
 
     def errors(self) -> list[str]:
         log = slicer.app.errorLogModel()
-        serious = ctk.ctkErrorLogLevel.Error, ctk.ctkErrorLogLevel.Critical, ctk.ctkErrorLogLevel.Fatal
-        names = [ctk.ctkErrorLogLevel.logLevelAsString(level) for level in serious]
+        serious, level = ("Error", "Critical", "Fatal"), 2
         rows = range(self._logged, log.logEntryCount())
-        return [log.logEntryDescription(row) for row in rows if log.logEntryData(row, log.LogLevelColumn) in names]
+        return [log.logEntryDescription(row) for row in rows if log.sourceModel.index(row, level).data() in serious]
 
     def settle(self, seconds: float = 0.08) -> None:
         """Let the timers fire, and those that they start."""
