@@ -30,6 +30,11 @@ def least_fragment(prior: ShapePrior, fragment: str) -> np.ndarray:
     return heights > heights.max() - LEAST_FRAGMENT_MM
 
 
+def ring_at(prior: ShapePrior, height: float) -> np.ndarray:
+    """Indices of vertices round the shaft at this z of the mean."""
+    return np.argsort(np.abs(prior.mean[:, 2] - height))[:16]
+
+
 def fragment_reaches(fit: Fit, stage: Stage) -> dict[tuple[str, str], Reach]:
     """Follow each fragment's shaft from its end for as long as the images bear it out."""
     reaches = {}
@@ -63,7 +68,7 @@ def break_pulls(fit: Fit, reaches: dict[tuple[str, str], Reach]) -> list[tuple[s
         # A wide gap or overlap means lost bone or a misjudged end.
         if len(ends) < 2 or abs(ends["proximal"].height - level) > 25:
             continue
-        ring = np.argsort(np.abs(state.prior.mean[:, 2] - level))[:16]
+        ring = ring_at(state.prior, level)
         for placement, pose in state.poses.items():
             points, along = transform_points(pose, state.surface.vertices[ring]), np.tile(pose[:3, 2], (len(ring), 1))
             offsets = np.full(len(ring), ends[placement.fragment].height - level)

@@ -9,7 +9,7 @@ import numpy as np
 
 from spssm.fitting.choices import ModelChoice, PartitionChoice, bone_priors
 from spssm.fitting.evidence import study_evidence
-from spssm.fitting.fractures import fragment_reaches
+from spssm.fitting.fractures import fragment_reaches, ring_at
 from spssm.fitting.methods import method_named
 from spssm.fitting.problem import Fit
 from spssm.fitting.refinement import JUDGING
@@ -66,10 +66,14 @@ def reconstruct(
         fit = chosen.run(start, watch)
     progress(0.95, "Checking the fit")
     judged, reasons = judge(fit, PUBLISHED_LIMITS if chosen.published else DEFAULT_LIMITS)
-    notes = (*given.notes, PUBLISHED_NOTE) if chosen.published else given.notes
-    result = replace(unjudged(fit), views=judged, reasons=(*doubts.result(), *reasons), notes=notes)
+    result = replace(unjudged(fit), views=judged, reasons=(*doubts.result(), *reasons))
+    notes = [
+        f"Fragments do not show their own torsion: the restored {name} rests on {bone.restored_from}."
+        for name, bone in result.bones.items()
+        if bone.restored_from
+    ]
     progress(1.0, "Done")
-    return result
+    return replace(result, notes=(*given.notes, *notes, *[PUBLISHED_NOTE] * chosen.published))
 
 
 def _bone_result(study: Study, fit: Fit, bone: str) -> BoneResult:
@@ -78,20 +82,11 @@ def _bone_result(study: Study, fit: Fit, bone: str) -> BoneResult:
     seen = np.zeros(len(shape.vertices), int)
     for sighting in fit.sightings():
         if sighting.bone == bone:
-            points, camera = (
-                transform_points(state.poses[sighting.placement], shape.vertices),
-                fit.camera(sighting.view),
-            )
-            seen += (
-                fit.shown(sighting)
-                & sighting.view.usable_for(bone).nearest(camera.project(points))
-                & (camera.depth(points) > 0)
-            )
-    order = np.argsort(state.prior.mean[:, 2])
+            camera, usable = fit.camera(sighting.view), sighting.view.usable_for(bone)
+            points = transform_points(state.poses[sighting.placement], shape.vertices)
+            seen += fit.shown(sighting) & usable.nearest(camera.project(points)) & (camera.depth(points) > 0)
     breaks = {
-        fragment: float(
-            np.median(shape.vertices[order[np.searchsorted(state.prior.mean[order, 2], reach.height) - 20 :][:40], 2])
-        )
+        fragment: float(shape.vertices[ring_at(state.prior, reach.height), 2].mean())
         for (name, fragment), reach in fragment_reaches(fit, JUDGING).items()
         if name == bone
     }

@@ -16,7 +16,10 @@ from spssm.fitting.solver import Placement
 from spssm.fitting.templates import ENDS, Candidate, EndTemplate
 from spssm.fitting.trial import Trial, ranked, unfitted
 from spssm.rigid import make_pose, transform_points, unit
+from spssm.shape.surface import spread_points
 
+MOST_VIEWS = 8
+"""The search pairs views, so it takes only the most varied. The fit takes all."""
 MOST_TRIALS = 8
 CLOSE_RIVAL, FAR_RIVAL = 0.85, 0.55
 """A hypothesis is tried if its reward is this share of the best: the second applies while the best is in doubt."""
@@ -30,7 +33,8 @@ class Seeker:
 
     def __init__(self, bone: str, prior: ShapePrior, placement: Placement, views: Sequence[ViewEvidence]) -> None:
         self.bone, self.prior, self.placement = bone, prior, placement
-        self.views = [v for v in views if v.view.moment == placement.moment and v.view.shows(bone, placement.fragment)]
+        showing = [v for v in views if v.view.moment == placement.moment and v.view.shows(bone, placement.fragment)]
+        self.views = _most_varied(showing)
         ends = (EndTemplate(bone, prior.model, end) for end in ENDS if placement.fragment in ("", end))
         self.templates = {template.end: template for template in ends if not template.is_cut}
         self.landmarks = landmark_anchors(prior.model, (Sighting(view, bone, placement) for view in self.views))
@@ -104,6 +108,13 @@ class Seeker:
         pose = make_pose(rotation, ends[0].centre - rotation @ ends[0].template.centre)
         mean = unfitted(self.views, {self.bone: self.prior}, {self.bone: {self.placement: pose}})
         return mean.anchored(anchors, 1 + len(ends))
+
+
+def _most_varied(views: list[ViewEvidence]) -> list[ViewEvidence]:
+    if len(views) <= MOST_VIEWS:
+        return views
+    places = np.array([np.append(view.aim, 200 * np.outer(view.camera.axis, view.camera.axis)) for view in views])
+    return [views[index] for index in sorted(spread_points(places, 1.0)[:MOST_VIEWS])]
 
 
 def _one_bone(proximal: Candidate, distal: Candidate) -> bool:

@@ -17,6 +17,7 @@ from spssm.imaging.study import MAX_VIEWS, Study, View
 from spssm.storage import check_version, existing_file, read_json, staged_folder, write_json
 
 STUDY_VERSION = 1
+MAX_STUDY_PIXELS = 400 * 10**6
 STUDY_KEYS = ("version", "side", "bones", "views", "start", "fractured", "opposite", "notes")
 VIEW_KEYS = (
     *("image", "name", "frame", "moment", "camera", "projection", "distortion", "uncertainty"),
@@ -37,6 +38,8 @@ def read_study(path: Path | str) -> Study:
         for number, entry in enumerate(content["views"], 1):
             with _located(f"view {number}"):
                 views.append(_read_view(entry, folder))
+            if sum(view.image.size for view in views) > MAX_STUDY_PIXELS:
+                raise InputError(f"a study has at most {MAX_STUDY_PIXELS // 10**6} megapixels in all")
         return Study(
             content["side"].strip().lower(),
             _names(content["bones"]),
