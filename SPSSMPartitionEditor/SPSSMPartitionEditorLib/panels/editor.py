@@ -29,14 +29,15 @@ class Editor(slicer.util.VTKObservationMixin):
         self._sessions: dict[slicer.vtkMRMLModelNode, Session] = {}
         self._entered = False
         self.jobs = JobBar(self.tell, self.update)
-        ui.jobLayout.addWidget(self.jobs.widget)
+        ui.mainLayout.insertWidget(ui.mainLayout.indexOf(ui.segmentsSection), self.jobs.widget)
         ui.messageLabel.hide()
         ui.partitionSelector.addAttribute("vtkMRMLModelNode", PARTITION_ATTRIBUTE)
         ui.partitionSelector.setMRMLScene(slicer.mrmlScene)
         scene = slicer.mrmlScene
         self.addObserver(scene, scene.StartCloseEvent, self._on_scene_closing)
         self.addObserver(scene, scene.EndCloseEvent, self._attach)
-        self.addObserver(scene, scene.EndImportEvent, self._follow)
+        self.addObserver(scene, scene.StartImportEvent, self._detach)
+        self.addObserver(scene, scene.EndImportEvent, self._attach)
 
     @property
     def current(self) -> Session:
@@ -110,14 +111,14 @@ class Editor(slicer.util.VTKObservationMixin):
         return True
 
     def _attach(self, *event: object) -> None:
-        if self._entered and self.parameters is None:
+        if self._entered and self.parameters is None and not slicer.mrmlScene.IsImporting():
             self.parameters = self._parameter_node()
             self._gui_tag = self.parameters.connectGui(self.ui)
             # After the wrapper has refreshed its cached values.
             self.addObserver(self.parameters.parameterNode, "ModifiedEvent", self._follow, priority=-1.0)
             self._follow()
 
-    def _detach(self) -> None:
+    def _detach(self, *event: object) -> None:
         if self.parameters is not None:
             self.removeObserver(self.parameters.parameterNode, "ModifiedEvent", self._follow)
             self.parameters.disconnectGui(self._gui_tag)
@@ -131,7 +132,7 @@ class Editor(slicer.util.VTKObservationMixin):
         self.tell("")
 
     def _follow(self, *event: object) -> None:
-        if self.parameters is None or slicer.mrmlScene.IsImporting():
+        if self.parameters is None:
             return
         node = self.parameters.partition
         if self.session is None or self.session.node is not node:

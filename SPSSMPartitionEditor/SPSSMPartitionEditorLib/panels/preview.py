@@ -1,6 +1,7 @@
 """Sliders for the modes of the whole bone or of one segment."""
 
 import ctk
+import qt
 from slicer.i18n import tr as _
 
 from SPSSMPartitionEditorLib.panels.editor import Editor
@@ -16,11 +17,13 @@ class PreviewPanel:
         self.editor, ui = editor, editor.ui
         self.sliders = [ctk.ctkSliderWidget() for mode in range(MODE_COUNT)]
         self._names: list[str] | None = None
+        form = qt.QFormLayout()
+        ui.previewLayout.addLayout(form)
         for mode, slider in enumerate(self.sliders):
             slider.minimum, slider.maximum, slider.decimals, slider.singleStep = -LIMIT, LIMIT, 1, 0.1
             slider.pageStep, slider.suffix = 1, " σ"
             slider.connect("valueChanged(double)", lambda value, mode=mode: self._move(mode, value))
-            ui.modeLayout.addRow(_("Mode {number}:").format(number=mode + 1), slider)
+            form.addRow(_("Mode {number}:").format(number=mode + 1), slider)
         ui.previewTargetLayout.setStretch(0, 1)
         ui.previewTargetComboBox.connect("currentIndexChanged(int)", lambda index: self._show_values())
         ui.previewSection.connect("contentsCollapsed(bool)", lambda collapsed: self._reset())

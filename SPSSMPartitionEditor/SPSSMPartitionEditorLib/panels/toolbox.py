@@ -46,7 +46,9 @@ class ToolPanel:
         self.pointers: list[Pointer] = []
         self.shortcuts: list[qt.QShortcut] = []
         self._session: Session | None = None
-        ui.toolLayout.setSpacing(2)
+        row = qt.QHBoxLayout()
+        row.setSpacing(2)
+        ui.toolsLayout.insertLayout(0, row)
         for number, (name, (title, hint)) in enumerate(_wording().items()):
             self.buttons[name] = button = qt.QToolButton()
             button.text, button.toolTip, button.checkable = title, f"{hint} ({number})", True
@@ -54,7 +56,7 @@ class ToolPanel:
             button.toolButtonStyle = qt.Qt.ToolButtonTextUnderIcon
             button.setSizePolicy(qt.QSizePolicy.Expanding, qt.QSizePolicy.Fixed)
             editor.on_click(button, partial(self.choose, name))
-            ui.toolLayout.addWidget(button)
+            row.addWidget(button)
         editor.on_click(ui.undoButton, lambda: editor.current.undo())
         editor.on_click(ui.redoButton, lambda: editor.current.redo())
         editor.on_click(ui.applyButton, self._apply)

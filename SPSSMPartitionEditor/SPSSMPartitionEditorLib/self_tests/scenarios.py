@@ -133,7 +133,7 @@ def tools_and_table(user: User) -> None:
     user.ui.applyButton.click()
     assert "separate pieces" in user.ui.problemLabel.text
     user.ui.fixButton.click()
-    assert session.draft.names[3] == "segment 2 2" and 400 < session.draft.areas[3] < 1200
+    assert session.draft.names[3] == "segment 2 2" and 400 < session.draft.areas[3] < 1200, session.draft.areas
     ragged = session.draft
     user.take("Smooth")
     user.ui.applyButton.click()
@@ -198,7 +198,7 @@ def transform_and_second_view(user: User) -> None:
 
 def nothing_left_behind(user: User) -> None:
     def observers() -> int:
-        return sum(str(view.interactor()).count("vtkPythonCommand") for view in three_d_views())
+        return sum(str(view.interactor()).count("vtkObserver (") for view in three_d_views())
 
     def helpers() -> list[str]:
         nodes = slicer.util.getNodesByClass("vtkMRMLDisplayableNode")
@@ -234,15 +234,13 @@ def building_and_transferring(user: User) -> None:
     user.wait_for_job()
     assert len(user.session.model.modes) == 2 and not user.ui.varianceLabel.isHidden()
 
-    write_partition(folder / "halves.npz", tibia.partitions["halves"])
+    other = remesh(tibia.mean, 1000)[0]
+    halves = Partition(other, (other.vertices[:, 2] < 0).astype(np.uint8), tibia.partitions["halves"].segments)
+    write_partition(folder / "halves.npz", halves)
     for yes in (False, True):
         with user.answering(yes):
             user.widget.files.load(folder / "halves.npz")
         user.wait_for_job()
         assert (user.session.draft.names == ["proximal", "distal"]) == yes
     areas = user.session.draft.areas
-    assert abs(areas[0] / areas.sum() - _share_of_first(tibia.partitions["halves"])) < 0.03
-
-
-def _share_of_first(partition: Partition) -> float:
-    return float(np.average(partition.labels == 0, weights=partition.surface.vertex_areas))
+    assert abs(areas[0] / areas.sum() - np.average(halves.labels == 0, weights=other.vertex_areas)) < 0.03
