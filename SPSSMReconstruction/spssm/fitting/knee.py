@@ -1,10 +1,12 @@
 """What femur and tibia know of each other: where one is given the other, and that they do not overlap."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.spatial import KDTree
 
 from spssm.fitting.problem import Fit
-from spssm.fitting.solver import Pulls
+from spssm.fitting.solver import Placement, Pulls
 from spssm.rigid import make_pose, transform_points, turn_about
 from spssm.shape.model import ShapeModel
 
@@ -36,28 +38,44 @@ def across_the_knee(known: ShapeModel, pose: np.ndarray, sought: ShapeModel) -> 
     return np.array(poses)
 
 
+def knee_gap(fit: Fit) -> float:
+    """The most mm by which the two bones disagree on where the knee is, at any moment."""
+    centres = {bone: knee_centre(replace(state.prior.model, mean=state.surface)) for bone, state in fit.bones.items()}
+    gaps = [
+        transform_points(fit.bones["femur"].poses[upper], centres["femur"])
+        - transform_points(fit.bones["tibia"].poses[lower], centres["tibia"])
+        for upper, lower in _knees(fit)
+    ]
+    return float(max(map(np.linalg.norm, gaps), default=0))
+
+
 def separation_pulls(fit: Fit) -> list[tuple[str, Pulls]]:
     """Push apart wherever the femur reaches into the tibia."""
-    if not KNEE_ENDS.keys() <= fit.bones.keys():
-        return []
-    femur, tibia, pulls = fit.bones["femur"], fit.bones["tibia"], []
-    condyles = np.flatnonzero(femur.prior.mean[:, 2] < femur.prior.mean[:, 2].min() + 55)
-    plateau = np.flatnonzero(tibia.prior.mean[:, 2] > tibia.prior.mean[:, 2].max() - 25)
-    tree = KDTree(tibia.surface.vertices[plateau])
-    for upper, femur_pose in femur.poses.items():
-        for lower, tibia_pose in tibia.poses.items():
-            if upper.moment != lower.moment or upper.fragment == "proximal" or lower.fragment == "distal":
-                continue
-            points = transform_points(np.linalg.inv(tibia_pose) @ femur_pose, femur.surface.vertices[condyles])
-            distances, nearest = tree.query(points, distance_upper_bound=5.0)
-            close = np.isfinite(distances)
-            below, points = plateau[nearest[close]], points[close]
-            depths = CLEARANCE_MM - np.sum((points - tibia.surface.vertices[below]) * tibia.surface.normals[below], 1)
-            # Contacts that are nearly made hold their place, or the bones would sink back on the next step.
-            inside = depths > -0.1
-            world = transform_points(tibia_pose, points[inside])
-            normals = tibia.surface.normals[below[inside]] @ tibia_pose[:3, :3].T
-            half, weights = np.maximum(depths[inside], 0) / 2, np.full(inside.sum(), 0.15**-2)
-            pulls.append(("femur", Pulls(upper, condyles[close][inside], world, normals, half, weights)))
-            pulls.append(("tibia", Pulls(lower, below[inside], world, -normals, half, weights)))
+    pulls = []
+    for upper, lower in _knees(fit):
+        femur, tibia = fit.bones["femur"], fit.bones["tibia"]
+        condyles = np.flatnonzero(femur.prior.mean[:, 2] < femur.prior.mean[:, 2].min() + 55)
+        plateau = np.flatnonzero(tibia.prior.mean[:, 2] > tibia.prior.mean[:, 2].max() - 25)
+        tibia_pose = tibia.poses[lower]
+        points = transform_points(np.linalg.inv(tibia_pose) @ femur.poses[upper], femur.surface.vertices[condyles])
+        distances, nearest = KDTree(tibia.surface.vertices[plateau]).query(points, distance_upper_bound=5.0)
+        close = np.isfinite(distances)
+        below, points = plateau[nearest[close]], points[close]
+        depths = CLEARANCE_MM - np.sum((points - tibia.surface.vertices[below]) * tibia.surface.normals[below], 1)
+        # Contacts that are nearly made hold their place, or the bones would sink back on the next step.
+        inside = depths > -0.1
+        world = transform_points(tibia_pose, points[inside])
+        normals = tibia.surface.normals[below[inside]] @ tibia_pose[:3, :3].T
+        half, weights = np.maximum(depths[inside], 0) / 2, np.full(inside.sum(), 0.15**-2)
+        pulls.append(("femur", Pulls(upper, condyles[close][inside], world, normals, half, weights)))
+        pulls.append(("tibia", Pulls(lower, below[inside], world, -normals, half, weights)))
     return pulls
+
+
+def _knees(fit: Fit) -> list[tuple[Placement, Placement]]:
+    """At each moment, the femur and the tibia, or their fragments that meet."""
+    femurs, tibias = (
+        [each for each in fit.bones[bone].poses if each.fragment in ("", end)] if bone in fit.bones else []
+        for bone, end in KNEE_ENDS.items()
+    )
+    return [(upper, lower) for upper in femurs for lower in tibias if upper.moment == lower.moment]

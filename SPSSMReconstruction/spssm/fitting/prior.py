@@ -98,6 +98,14 @@ class ShapePrior:
         """Groups of parameters with heavy tails."""
 
     @cached_property
+    def anatomy(self) -> np.ndarray:
+        """(V,): false on the cap of a model of one end, and on the rim where the shaft bends into it."""
+        near_cap = np.isin(np.arange(len(self.mean)), self.model.cap).astype(float)
+        for _ in range(3 if len(self.model.cap) else 0):
+            near_cap += self.model.mean.topology.neighbour_mean @ near_cap
+        return near_cap == 0
+
+    @cached_property
     def small_joints(self) -> list[Joint]:
         """Those that carry a part as small as the femoral head."""
         carried = [self.mean[joint.shares > 0.5] for joint in self.joints]

@@ -68,8 +68,7 @@ class Fit:
             shown &= True if whole else self.fragments.get((sighting.bone, sighting.placement.fragment), True)
         elif named:
             shown = np.isin(partition.names, named)[partition.labels]
-        shown[state.prior.model.cap] = False
-        return shown
+        return shown & state.prior.anatomy
 
     def full_contour(self, sighting: Sighting) -> Contour:
         state = self.bones[sighting.bone]

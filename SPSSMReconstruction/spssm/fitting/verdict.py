@@ -6,6 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
+from spssm.fitting.knee import knee_gap
 from spssm.fitting.observation import Observation, observe_all
 from spssm.fitting.problem import Fit
 from spssm.fitting.refinement import JUDGING
@@ -19,7 +20,10 @@ LEAST_ANGLE_DEG = 12.0
 CLEAR_STRENGTH = 6.0
 CLEAR_SUPPORT = 0.8
 """An end that is borne out this well is believed however unusual its shape."""
-MOST_STRAIN_PER_END = 25.0
+MOST_STRAIN_PER_END = 22.0
+STRAIN_PER_VIEW = 4.0
+"""More views draw out more of what is unusual in any bone."""
+MOST_KNEE_GAP_MM = 35.0
 CAUSES = "the wrong bone is named, a camera is wrong, or the fit locked on to another structure; landmarks may help"
 
 
@@ -48,6 +52,8 @@ def judge(fit: Fit, limits: Limits) -> tuple[tuple[ViewResult, ...], list[str]]:
     by_bone = {bone: [seen for seen in observations if seen.sighting.bone == bone] for bone in fit.bones}
     if limits is DEFAULT_LIMITS:
         reasons += [reason for bone, own in by_bone.items() for reason in _shape_reasons(bone, fit.bones[bone], own)]
+    if knee_gap(fit) > MOST_KNEE_GAP_MM:
+        reasons.append("the femur and the tibia do not meet at the knee")
     reasons += [f"likely causes: {CAUSES}"] if reasons else []
     return tuple(views), [
         reason for bone, own in by_bone.items() for reason in _angle_reasons(fit, bone, own)
@@ -82,7 +88,8 @@ def _view_reasons(state: BoneState, seen: Observation, limits: Limits) -> Iterat
 
 def _shape_reasons(bone: str, state: BoneState, observations: Sequence[Observation]) -> Iterator[str]:
     scores = end_scores(state, observations)
-    if scores and state.strain > MOST_STRAIN_PER_END * len(scores) and min(scores.values()) < CLEAR_SUPPORT:
+    usual = MOST_STRAIN_PER_END * len(scores) + STRAIN_PER_VIEW * len(observations)
+    if scores and state.strain > usual and min(scores.values()) < CLEAR_SUPPORT:
         yield f"the fitted shape is unlike a {bone}, and the edges do not clearly bear it out"
 
 
