@@ -62,7 +62,7 @@ class Editor(slicer.util.VTKObservationMixin):
         self.removeObservers()
 
     def choose(self, node: slicer.vtkMRMLModelNode | None) -> None:
-        self._parameter_node().partition = node
+        (self._parameter_node() if self.parameters is None else self.parameters).partition = node
 
     def session_of(self, node: slicer.vtkMRMLModelNode) -> Session:
         self._sessions = {known: session for known, session in self._sessions.items() if known.GetScene()}

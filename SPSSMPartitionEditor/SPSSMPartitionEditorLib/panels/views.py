@@ -7,8 +7,10 @@ import slicer
 
 
 def three_d_views() -> list[Any]:
+    """The main one, "1", comes first. The layout manager's own order changes with the scene."""
     manager = slicer.app.layoutManager()
-    return [manager.threeDWidget(index).threeDView() for index in range(manager.threeDViewCount)] if manager else []
+    views = [manager.threeDWidget(index).threeDView() for index in range(manager.threeDViewCount if manager else 0)]
+    return sorted(views, key=lambda view: view.mrmlViewNode().GetLayoutName() != "1")
 
 
 def look_at(view: Any, point: np.ndarray, height_mm: float, direction: tuple[float, ...] = (0, 1, 0)) -> None:

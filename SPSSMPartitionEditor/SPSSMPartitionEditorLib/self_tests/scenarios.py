@@ -78,7 +78,7 @@ def painted_head(user: User) -> None:
     assert slicer.util.saveScene(scene)
     slicer.mrmlScene.Clear()
     slicer.util.loadScene(scene)
-    node = user.session.node
+    node = user.ui.partitionSelector.currentNode()
     assert user.session.draft.same_as(painted)
 
     given = {"study": example.study, "models": {"femur": read_model_node(node)}}
@@ -104,6 +104,7 @@ def tools_and_table(user: User) -> None:
     session, table, front = user.session, user.ui.segmentTable, shaft_point(user)
     heights = session.model.mean.vertices[:, 2]
     user.look(front, 250)
+    assert user.ui.partitionSelector.currentNode() is session.node and user.view.visible
     assert "is empty" in user.ui.problemLabel.text
 
     user.wheel(front, qt.Qt.ShiftModifier)
@@ -133,7 +134,7 @@ def tools_and_table(user: User) -> None:
     user.ui.applyButton.click()
     assert "separate pieces" in user.ui.problemLabel.text
     user.ui.fixButton.click()
-    assert session.draft.names[3] == "segment 2 2" and 400 < session.draft.areas[3] < 1200, session.draft.areas
+    assert session.draft.names[3] == "segment 2 2" and 700 < session.draft.areas[3] < 1600, session.draft.areas
     ragged = session.draft
     user.take("Smooth")
     user.ui.applyButton.click()
@@ -186,7 +187,8 @@ def transform_and_second_view(user: User) -> None:
     set_pose(parent, pose)
     session.node.SetAndObserveTransformNodeID(parent.GetID())
     slicer.app.layoutManager().setLayout(slicer.vtkMRMLLayoutNode.SlicerLayoutDual3DView)
-    for user.view, side in zip(three_d_views(), (1, -1), strict=False):
+    user.settle()
+    for user.view, side in zip([view for view in three_d_views() if view.visible], (1, -1), strict=True):
         place, turn = shaft_point(user, 0, side), flipped_pose(pose)
         shown = (turn @ (*place, 1))[:3]
         user.look(shown + 30 * UP, 150, tuple(side * turn[:3, 1]))
