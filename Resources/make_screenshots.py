@@ -27,6 +27,7 @@ def prepare_window():
     slicer.util.setDataProbeVisible(False)
     slicer.util.setApplicationLogoVisible(False)
     slicer.util.setPythonConsoleVisible(False)
+    slicer.util.setStatusBarVisible(False)
     window.setGeometry(0, 0, 1400, 900)
     window.resizeDocks([slicer.util.findChild(window, "PanelDockWidget")], [440], qt.Qt.Horizontal)
 
@@ -38,7 +39,7 @@ def shoot(user, name, folder=FOLDER):
     slicer.util.mainWindow().grab().save(str(path))
     folder.mkdir(exist_ok=True)
     with Image.open(path) as picture:
-        small = picture.convert("RGB").quantize(128, Image.Quantize.MAXCOVERAGE, 4, dither=Image.Dither.NONE)
+        small = picture.convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE, 4, dither=Image.Dither.NONE)
         small.save(folder / f"{name}.png", optimize=True)
 
 
@@ -66,7 +67,7 @@ def tutorial(user):
     ui.otherFitSelector.setCurrentNode(None)
     user.choose(ui.coloringBox, "uncertainty")
     ui.displayBox.collapsed, ui.measurementsBox.collapsed = True, False
-    for row in (0, 1):
+    for row in (0, 2, 4):
         ui.measurementTable.selectRow(row)
     shoot(user, "measure")
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import slicer
 from scipy.spatial.transform import Rotation
+from vtkmodules.vtkCommonDataModel import vtkImageData
+from vtkmodules.vtkCommonExecutionModel import vtkTrivialProducer
 
 from spssm.rigid import make_pose, unit
 from SPSSMReconstructionLib import frames, layouts, nodes
@@ -78,13 +80,15 @@ def arrange(scene: Scene, showing: Showing) -> None:
 
 def look_from(view: Radiograph) -> None:
     """Put the eye of the 3D view in this view's X-ray source."""
-    if (camera := view.camera) and (stage := view.scene.GetSingletonNode(layouts.MAIN_3D, "vtkMRMLViewNode")):
+    stages = [view.scene.GetSingletonNode(tag, "vtkMRMLViewNode") for tag in (layouts.MAIN_3D, layouts.OTHER_3D)]
+    if camera := view.camera:
         centre, top = view.to_world(np.array([view.corners.mean(axis=0), view.corners[:2].mean(axis=0)]))
         ray = unit(centre - camera.source)
         target = camera.source + ray * ((focus_of(radiographs(view.scene)) - camera.source) @ ray)
         reach = np.linalg.norm(view.to_world(view.corners[0]) - centre) / np.linalg.norm(centre - camera.source)
-        stage.SetRenderMode(stage.Perspective)
-        _aim(stage, camera.source, target, top - centre, np.degrees(2 * np.arctan(1.3 * reach)))
+        for stage in filter(None, stages):
+            stage.SetRenderMode(stage.Perspective)
+            _aim(stage, camera.source, target, top - centre, np.degrees(2 * np.arctan(reach)))
 
 
 def _changed(node: Node, what: str, value: object) -> bool:
@@ -145,9 +149,8 @@ def _place(
         return
     if (display := node.GetDisplayNode()) is None:
         return
-    if role == "sheet" and owners and not display.GetTextureImageDataConnection():
-        # A scene file does not hold textures.
-        display.SetTextureImageDataConnection(owners[0].GetDisplayNode().GetOutputImageDataConnection())
+    if role == "sheet" and owners:
+        _texture(display, Radiograph(owners[0]))
     identifiers = [place.GetID() for place in places if place]
     if _changed(display, "Views", identifiers):
         with slicer.util.NodeModify(display):
@@ -155,6 +158,15 @@ def _place(
             display.SetVisibility(bool(identifiers))
     if legend := _legend(node):
         legend.SetViewNodeIDs(identifiers[:1])
+
+
+def _texture(display: Node, view: Radiograph) -> None:
+    """A scene file does not hold textures, so this is not left to whoever makes the sheet."""
+    if _changed(display, "Texture", view.stamp) or not display.GetTextureImageDataConnection():
+        step, window, producer = max(view.size) // 400 + 1, view.node.GetDisplayNode(), vtkTrivialProducer()
+        grey = np.interp(view.image[::step, ::step], (window.GetWindowLevelMin(), window.GetWindowLevelMax()), (0, 255))
+        producer.SetOutput(nodes.fill_image(vtkImageData(), grey.astype(np.uint8)))
+        display.SetTextureImageDataConnection(producer.GetOutputPort())
 
 
 def _legend(node: Node) -> Node | None:
@@ -166,7 +178,7 @@ def _color(bone: Node, coloring: str, see_through: bool) -> None:
     broken = bool(nodes.find(bone.GetScene(), "fragment", *nodes.owners_of(bone), bone=nodes.record(bone)["bone"]))
     if not _changed(display, "Coloring", [coloring, mapped, see_through, broken]):
         return
-    display.SetOpacity(0.4 if see_through or broken else 1.0)
+    display.SetOpacity(0.6 if see_through or broken else 1.0)
     if coloring == "uncertainty" and mapped:
         nodes.show_scale(bone, UNCERTAINTY, "95% within (mm)", UNCERTAINTY_MM, UNCERTAINTY_COLORS)
     elif coloring == "seen":

@@ -58,7 +58,7 @@ def bead_list(view: Radiograph) -> Node:
         style_markup(node, FOUND_COLOR)
         display = node.GetDisplayNode()
         display.SetColor(MISSING_COLOR)
-        display.SetGlyphType(display.Circle2D)
+        display.SetGlyphType(display.Cross2D)
         display.SetGlyphScale(2.5)
         display.SetTextScale(2.0)
     return node

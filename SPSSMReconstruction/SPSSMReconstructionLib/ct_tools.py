@@ -17,7 +17,7 @@ from SPSSMReconstructionLib.jobs import Job
 from SPSSMReconstructionLib.nodes import Node
 
 DISTANCE = "Distance"
-DISTANCE_COLORS = [(0.15, 0.3, 0.85), (0.95, 0.95, 0.92), (0.85, 0.15, 0.15)]
+DISTANCE_COLORS = [(0.15, 0.3, 0.85), (0.4, 0.85, 0.45), (0.85, 0.15, 0.15)]
 ALIGNED_COLOR = (1.0, 0.75, 0.1)
 
 

@@ -107,7 +107,7 @@ class Fit:
     def show(self, display: FitDisplay, views: list[Radiograph]) -> None:
         for name, bone in display.bones.items():
             polydata = frames.surface_polydata(bone.surface)
-            frames.set_point_array(polydata, nodes.COLORS, bone.colors)
+            nodes.set_colors(self.scene, polydata, bone.colors[bone.surface.triangles[:, 0]])
             frames.set_point_array(polydata, SEEN, bone.seen.astype(np.uint8))
             if bone.uncertainty is not None:
                 frames.set_point_array(polydata, UNCERTAINTY, bone.uncertainty)
@@ -163,6 +163,9 @@ def start_fit(
 
     def done(display: FitDisplay) -> Fit:
         preview(display)
+        if not fits(scene):
+            for view, shown in zip(views, display.views, strict=True):
+                view.window_on(shown.lines[:, 0])
         store_bytes(fit.node, display.files)
         starts = {bone: each.start for bone, each in display.bones.items()}
         nodes.update_record(fit.node, report=display.report, starts=starts)

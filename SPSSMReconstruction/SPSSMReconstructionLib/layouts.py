@@ -25,7 +25,7 @@ def register(layout_node: slicer.vtkMRMLLayoutNode) -> None:
     for count in range(1, SLOTS + 1):
         across = 1 if count < 3 else 2
         rows = [_box("horizontal", *slots[at : min(at + across, count)]) for at in range(0, count, across)]
-        layouts[FIRST + count] = _box("horizontal", _box("vertical", *rows), main, sizes=(400 + 100 * across, 350))
+        layouts[FIRST + count] = _box("horizontal", _box("vertical", *rows), main, sizes=(400 + 100 * across, 450))
     other = _view("View", OTHER_3D, viewlabel="2")
     layouts[COMPARE] = _box("vertical", _box("horizontal", *slots[:2]), _box("horizontal", main, other))
     red, green, yellow = (_view("Slice", name) for name in CT_SLICES)

@@ -6,13 +6,14 @@ from typing import Any, TypeAlias
 import numpy as np
 import slicer
 from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
-from vtkmodules.vtkCommonDataModel import vtkImageData
+from vtkmodules.vtkCommonDataModel import vtkDataObject, vtkImageData, vtkPolyData
 
 ROLE = "SPSSM.Role"
 RECORD = "SPSSM.Record"
 OWNER_COUNT = "SPSSM.OwnerCount"
 OWNER = "SPSSMOwner"
-COLORS = "Segment colours"
+COLORS = "Colours"
+PALETTE_SIZE = 128
 
 Node: TypeAlias = slicer.vtkMRMLNode
 Scene: TypeAlias = slicer.vtkMRMLScene
@@ -96,12 +97,30 @@ def add_model(scene: Scene, name: str, role: str, *owners: Node, color: Color = 
     return node
 
 
+def set_colors(scene: Scene, polydata: vtkPolyData, colors: np.ndarray) -> None:
+    """Give each cell a uint8 colour (N, 3), through a palette: Slicer logs errors when it maps colours directly."""
+    table = _palette(scene)
+    known = record(table)["colors"]
+    codes, of_cell = np.unique(colors.astype(int) @ (65536, 256, 1), return_inverse=True)
+    for code in codes.tolist():
+        if code not in known and len(known) < PALETTE_SIZE:
+            table.SetColor(len(known), str(len(known)), *(channel / 255 for channel in code.to_bytes(3)), 1)
+            known.append(code)
+            update_record(table, colors=known)
+    indices = np.array([known.index(code) if code in known else 0 for code in codes.tolist()], np.int32)
+    array = numpy_to_vtk(indices[of_cell], deep=True)
+    array.SetName(COLORS)
+    polydata.GetCellData().AddArray(array)
+
+
 def show_colors(node: Node) -> None:
-    """Draw a model in its `COLORS` array."""
+    """Draw a model in the colours of `set_colors`."""
     display = node.GetDisplayNode()
     with slicer.util.NodeModify(display):
-        display.SetActiveScalar(COLORS, 0)
-        display.SetScalarRangeFlag(display.UseDirectMapping)
+        display.SetScalarRangeFlag(display.UseManualScalarRange)
+        display.SetScalarRange(0, PALETTE_SIZE)
+        display.SetActiveScalar(COLORS, vtkDataObject.CELL)
+        display.SetAndObserveColorNodeID(_palette(node.GetScene()).GetID())
         display.SetScalarVisibility(True)
 
 
@@ -120,7 +139,7 @@ def show_scale(node: Node, array: str, title: str, limits: tuple[float, float], 
             )
     table.GetLookupTable().SetNanColor(0.6, 0.6, 0.6, 1)
     with slicer.util.NodeModify(display):
-        display.SetActiveScalar(array, 0)
+        display.SetActiveScalar(array, vtkDataObject.POINT)
         display.SetAndObserveColorNodeID(table.GetID())
         display.SetScalarRangeFlag(display.UseManualScalarRange)
         display.SetScalarRange(*limits)
@@ -129,7 +148,11 @@ def show_scale(node: Node, array: str, title: str, limits: tuple[float, float], 
     with slicer.util.NodeModify(legend):
         legend.SetTitleText(title)
         legend.SetLabelFormat("%.1f")
-        legend.SetSize(0.2, 0.6)
+        legend.SetSize(0.2, 0.4)
+        legend.SetPosition(0.95, 0.05)
+        for text in (legend.GetTitleTextProperty(), legend.GetLabelTextProperty()):
+            text.SetFontSize(7)
+            text.SetFontFamilyToArial()
 
 
 def set_pixels(volume: Node, pixels: np.ndarray) -> None:
@@ -146,6 +169,15 @@ def fill_image(image: vtkImageData, pixels: np.ndarray) -> vtkImageData:
 def image_array(image: vtkImageData) -> np.ndarray:
     """[slice, row, column, component], not copied."""
     return vtk_to_numpy(image.GetPointData().GetScalars()).reshape(*image.GetDimensions()[::-1], -1)
+
+
+def _palette(scene: Scene) -> Node:
+    table = find_one(scene, "palette")
+    if table is None:
+        table = add_node(scene, "ColorTable", "SPSSM colours", "palette", colors=[])
+        table.SetTypeToUser()
+        table.SetNumberOfColors(PALETTE_SIZE)
+    return table
 
 
 def _shows(node: Node) -> bool:

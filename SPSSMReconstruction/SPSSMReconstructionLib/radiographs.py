@@ -99,7 +99,7 @@ class Radiograph:
         if not len(lines):  # A model without points cannot be saved.
             lines, colors = np.zeros((1, 2, 2)), np.zeros((1, 3))
         polydata = frames.lines_polydata(on_plane(lines))
-        frames.set_point_array(polydata, nodes.COLORS, np.repeat(colors, 2, axis=0).astype(np.uint8))
+        nodes.set_colors(self.scene, polydata, colors)
         node = nodes.find_one(self.scene, role, *owners, self.node)
         if node is None:
             node = nodes.add_model(self.scene, f"{self.name} {role}", role, *owners, self.node)
@@ -112,6 +112,15 @@ class Radiograph:
         node.SetAndObservePolyData(polydata)
         nodes.show_colors(node)
         return node
+
+    def window_on(self, pixels: np.ndarray) -> None:
+        """Raise the contrast round these pixels (N, 2), if they take up little of the grey scale."""
+        display, image = self.node.GetDisplayNode(), nodes.image_array(self.node.GetImageData())[0, ..., 0]
+        if len(pixels):
+            (left, top), (right, bottom) = np.percentile(pixels, (10, 90), axis=0).astype(int)
+            low, high = np.percentile(image[top : bottom + 1 : 4, left : right + 1 : 4], (10, 90))
+            if 0 < high - low < 0.4 * display.GetWindow():
+                display.SetWindowLevelMinMax(low - 0.4 * (high - low), high + 0.4 * (high - low))
 
     def set_frame(self, frame: int) -> None:
         if source := self.node.GetNodeReference(SOURCE):
@@ -212,7 +221,7 @@ def _draw_beam(view: Radiograph, camera: Camera) -> None:
     beam, sheet = (
         nodes.find_one(view.scene, role, view.node)
         or nodes.add_model(view.scene, f"{view.name} {role}", role, view.node, color=color)
-        for role, color in (("beam", (1.0, 0.85, 0.4)), ("sheet", (1.0, 1.0, 1.0)))
+        for role, color in (("beam", (0.62, 0.55, 0.32)), ("sheet", (1.0, 1.0, 1.0)))
     )
     corners = view.to_world(view.corners)
     ends = [(corner, other) for at, corner in enumerate(corners) for other in (camera.source, corners[at - 1])]

@@ -44,10 +44,10 @@ class InspectStep(MarkingStep):
             return
         report = fit.report
         if report["trusted"]:
-            say(ui.verdictLabel, _("The bone agrees with every radiograph. Check its outlines by eye."), GOOD)
+            say(ui.verdictLabel, _("The bone agrees with every radiograph."), GOOD)
         else:
             say(ui.verdictLabel, "\n".join([_("Do not trust this fit."), *map(sentence, report["reasons"])]), BAD)
-        advice = [report["next_shot"]["advice"]] if report.get("next_shot") else []
+        advice = [_("The best next shot: ") + report["next_shot"]["advice"]] if report.get("next_shot") else []
         if self.chosen.coloring == "uncertainty" and METHODS[report["method"]].published:
             advice.append(_("this method gives no uncertainty"))
         say(ui.notesLabel, "\n".join(map(sentence, [*report["notes"], *advice])))

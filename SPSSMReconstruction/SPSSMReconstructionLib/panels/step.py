@@ -153,7 +153,9 @@ def fill_table(table: Any, rows: Sequence[Sequence[str]], tips: Sequence[str] = 
     table.verticalHeader().setDefaultSectionSize(height)
     table.verticalHeader().hide()
     table.horizontalHeader().setStretchLastSection(True)
-    table.resizeColumnsToContents()
+    for column in range(table.columnCount - 1):
+        table.resizeColumnToContents(column)
+        table.setColumnWidth(column, table.columnWidth(column) + 12)
     table.setFixedHeight(table.horizontalHeader().sizeHint.height() + height * min(len(rows), most) + 4)
 
 

@@ -63,7 +63,7 @@ def femur_from_example_to_export(user: Driver) -> None:
     assert surface_error(first.surface("femur"), truth) < FEMUR_ERROR_MM
     assert ui.residualTable.rowCount == 4
     outline = nodes.find(user.scene, "outline")[0].GetPolyData()
-    assert len(np.unique(frames.point_array(outline, nodes.COLORS), axis=0)) > 1
+    assert np.ptp(outline.GetCellData().GetArray(nodes.COLORS).GetRange()) > 0
 
     user.choose(ui.coloringBox, "uncertainty")
     assert first.bones["femur"].GetDisplayNode().GetActiveScalarName() == UNCERTAINTY
@@ -123,6 +123,7 @@ def knee_from_files_to_oblique_ct(user: Driver) -> None:
     notch = example.study.views[1].camera.project(
         example.models["femur"].landmark("notch", example.truth["femur"].vertices)
     )
+    ui.helpBox.collapsed = False
     ui.landmarkBox.currentIndex = ui.landmarkBox.findData("notch")
     user.click(ui.landmarkButton)
     user.click_pixels(1, user.views[1], notch[None])
