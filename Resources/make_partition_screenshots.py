@@ -41,7 +41,8 @@ def tutorial(user):
     user.take("None")
     ui.blendCheckBox.checked, ui.previewSection.collapsed, ui.toolsSection.collapsed = True, False, True
     ui.previewTargetComboBox.currentIndex = 2
-    user.widget.preview.sliders[1].value = 2
+    user.look(head + np.array([-18, 0, -25]), 150, (-0.25, 0.95, -0.1))
+    user.widget.preview.sliders[1].value = 1
     shoot("partition-preview")
 
 

@@ -5,6 +5,7 @@ from vtkmodules.vtkCommonCore import vtkPoints, vtkUnsignedCharArray
 from vtkmodules.vtkCommonTransforms import vtkThinPlateSplineTransform, vtkTransform
 
 from spssm.errors import InputError
+from spssm.shape.distance import Locator
 from spssm.shape.editing.regions import pieces
 from spssm.shape.model_files import shipped_model
 from spssm.shape.partition import Partition
@@ -242,13 +243,16 @@ def test_closing_leaves_no_observer_and_no_helper_node(scene, session, open_view
     assert np.allclose(session.canvas.points, RAS, atol=1e-4)
 
 
-def test_the_blend_band_is_shown_as_wide_as_it_is_set(scene, session):
+def test_the_blend_band_is_outlined_where_the_fit_fades_the_segment(scene, session):
     session.shows_blend = True
     for width in (20, 60):
         draft = session.draft.assigned(RAS[:, 2] > 0, 1)
         session.edit(draft.with_settings(0, blend_mm=width).with_settings(1, blend_mm=width))
         edges = vtk_to_numpy(scene.GetFirstNodeByName("SPSSM outline").GetPolyData().GetPoints().GetData())
-        assert 2 * np.abs(edges[:, 2]).mean() == pytest.approx(width, abs=2 * FEMUR.mean.edge_graph.data.mean())
+        shares = session.draft.partition.blend_weights()[:, 1]
+        at_edges = Locator(FEMUR.mean).closest(flipped(edges)).interpolation @ shares
+        assert at_edges == pytest.approx(np.where(edges[:, 2] > 0, 0.98, 0.02), abs=0.005)
+        assert edges[:, 2].min() < -0.4 * width and edges[:, 2].max() > 0.4 * width
 
 
 def test_a_saved_scene_keeps_the_painting_and_its_model_even_in_mid_preview(scene, session, open_view, reopened):
