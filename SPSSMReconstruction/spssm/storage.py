@@ -3,7 +3,6 @@
 import json
 import tempfile
 import zipfile
-import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,20 +17,35 @@ MAX_UNPACKED_BYTES = 2**30
 
 
 def existing_file(path: Path | str, what: str) -> Path:
+    if Path(path).is_dir():
+        raise InputError(f"{what} {path} is a folder, not a file")
     if not Path(path).is_file():
         raise InputError(f"{what} not found: {path}")
     return Path(path)
 
 
+def output_folder(path: Path | str) -> Path:
+    """A folder that exists or can be made. Ask before long work, so that none is wasted."""
+    path = Path(path)
+    for each in (path, *path.parents):
+        if each.is_file():
+            raise InputError(f"cannot write into {path}: {each} is a file, not a folder")
+    return path
+
+
 @contextmanager
 def staged_folder(folder: Path | str) -> Iterator[Path]:
     """A scratch folder whose files move into `folder` only once all of them are written."""
-    folder = Path(folder)
+    folder = output_folder(folder)
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".spssm-", dir=folder) as scratch:
         yield Path(scratch)
-        for file in sorted(path for path in Path(scratch).rglob("*") if path.is_file()):
-            target = folder / file.relative_to(scratch)
+        # A JSON file lists the others, so it comes last.
+        files = sorted(filter(Path.is_file, Path(scratch).rglob("*")), key=lambda file: (file.suffix == ".json", file))
+        targets = [folder / file.relative_to(scratch) for file in files]
+        for target in filter(Path.is_dir, targets):
+            raise InputError(f"cannot write {target}: it is a folder")
+        for file, target in zip(files, targets, strict=True):
             target.parent.mkdir(parents=True, exist_ok=True)
             file.replace(target)
 
@@ -56,11 +70,19 @@ def read_json(path: Path | str, what: str) -> dict[str, Any]:
     return content
 
 
+def json_or_empty(path: Path) -> dict[str, Any]:
+    """For a look at a file that may be absent, or someone else's."""
+    try:
+        return read_json(path, "file")
+    except InputError:
+        return {}
+
+
 def write_json(path: Path | str, content: Mapping[str, Any]) -> None:
     """Write `content`, in which arrays and numpy scalars may stand."""
     text = json.dumps(content, indent=1, ensure_ascii=False, allow_nan=False, default=lambda value: value.tolist())
     with staged_file(path) as scratch:
-        scratch.write_text(text + "\n", encoding="utf-8")
+        scratch.write_text(text + "\n", encoding="utf-8", errors="replace")
 
 
 def check_version(header: Mapping[str, Any], newest: int, source: str) -> None:
@@ -88,7 +110,7 @@ def read_archive(path: Path | str, kind: str, newest: int) -> tuple[dict[str, An
         with np.load(path, allow_pickle=False) as content:
             arrays = dict(content)
         header = dict(json.loads(str(arrays.pop("header"))))
-    except (ValueError, TypeError, KeyError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+    except Exception as error:  # One changed byte can reach zipfile's, zlib's or the tokenizer's own errors.
         raise InputError(f"{path} is not a readable {kind} file: {error}") from error
     if header.get("format") != f"spssm {kind}":
         raise InputError(f"{path} is not a {kind} file: its format is {header.get('format')!r}")

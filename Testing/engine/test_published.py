@@ -40,12 +40,15 @@ def knee():
     return knee_example("right", masks=True)
 
 
-def mean_at_truth(example, bone="femur", views=None, partition=None, placements=None):
+def pose_of_truth(example, bone):
+    return procrustes(example.models[bone].for_side(example.study.side).mean.vertices, example.truth[bone].vertices)
+
+
+def mean_at_truth(example, bone="femur", views=None, partition=None):
     """A start that leaves out the search."""
     study = Study(example.study.side, (bone,), tuple(views or example.study.views))
     priors = bone_priors(study, {bone: example.models[bone]}, partition, "anatomical")
-    pose = procrustes(priors[bone].model.mean.vertices, example.truth[bone].vertices)
-    return unfitted(study_evidence(study), priors, {bone: dict.fromkeys(placements or [Placement(0)], pose)})
+    return unfitted(study_evidence(study), priors, {bone: {Placement(0): pose_of_truth(example, bone)}})
 
 
 def error(fit, truth, region=None):
@@ -170,25 +173,36 @@ def test_the_search_is_repeatable_bounded_and_stops_when_it_stalls():
     assert len(calls) < 2 * 32 * 100
 
 
+def refusal(method, models=None, **changes):
+    def before_the_search(fraction, step):
+        assert fraction == 0
+
+    with pytest.raises(InputError) as refused:
+        reconstruct(replace(knee().study, **changes), models, method=method, progress=before_the_search)
+    return str(refused.value)
+
+
 @pytest.mark.parametrize("method", ["ssm", "spssm"])
 def test_outline_methods_refuse_a_single_mask(method):
     first, second = knee().study.views
-    with pytest.raises(InputError, match="mask or an outline of the femur in at least two views"):
-        METHODS[method].run(mean_at_truth(knee(), views=[first, replace(second, masks={})]), unwatched)
+    cause = "mask or an outline of the femur in at least two views"
+    assert cause in refusal(method, views=(first, replace(second, masks={})))
 
 
 @pytest.mark.parametrize("method", [name for name, method in METHODS.items() if method.published])
-@pytest.mark.parametrize(
-    ("placements", "cause"),
-    [([Placement(0, "proximal"), Placement(0, "distal")], "fractured"), ([Placement(0), Placement(1)], "2 moments")],
-)
-def test_published_methods_refuse_fractures_and_motion(method, placements, cause):
-    with pytest.raises(InputError, match=cause):
-        METHODS[method].run(mean_at_truth(knee(), placements=placements), unwatched)
+def test_published_methods_refuse_fractures_and_motion(method):
+    views = knee().study.views
+    assert "fractured" in refusal(method, fractured=("femur",))
+    assert "2 moments" in refusal(method, views=(*views, *(replace(view, moment=1) for view in views)))
 
 
 def test_two_phase_refuses_a_model_of_twenty_shapes():
     model = knee().models["femur"]
-    small = replace(knee(), models={"femur": replace(model, modes=model.modes[:19], deviations=model.deviations[:19])})
-    with pytest.raises(InputError, match="at least 21 shapes"):
-        METHODS["two-phase"].run(mean_at_truth(small), unwatched)
+    small = replace(model, modes=model.modes[:19], deviations=model.deviations[:19])
+    assert "at least 21 shapes" in refusal("two-phase", {"femur": small})
+
+
+def test_a_method_without_segments_reports_none():
+    study = replace(knee().study, bones=("femur",), start={"femur": pose_of_truth(knee(), "femur")})
+    result = reconstruct(study, partition="anatomical", method="ssm")
+    assert result.bones["femur"].partition.names == ["whole"]

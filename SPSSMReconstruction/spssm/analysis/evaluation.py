@@ -9,7 +9,7 @@ import numpy as np
 
 from spssm import __version__
 from spssm.analysis.comparisons import SUMMARY_COLUMNS, TEST_COLUMNS, paired_tests, summary
-from spssm.analysis.experiments import EXPERIMENTS, LEAST_SHAPES, NEED_MASKS, Scene, suitable_experiments
+from spssm.analysis.experiments import EXPERIMENTS, Scene, suitable_experiments
 from spssm.analysis.folders import indexed_folder
 from spssm.analysis.jobs import Answer, Job, Workers, fingerprint, run_jobs
 from spssm.analysis.plots import error_plot
@@ -17,6 +17,7 @@ from spssm.analysis.setups import simulated_study
 from spssm.analysis.spreadsheets import write_table
 from spssm.errors import InputError
 from spssm.fitting.methods import method_named
+from spssm.fitting.published.limits import LEAST_SHAPES, NEED_MASKS
 from spssm.fitting.reconstruction import reconstruct
 from spssm.imaging.study import Study
 from spssm.progress import Progress, silent
@@ -26,6 +27,7 @@ from spssm.shape.distance import mean_squared_distance, surface_error
 from spssm.shape.model import ShapeModel
 from spssm.shape.model_files import read_model, write_model
 from spssm.shape.surface_files import read_surface, surface_paths, write_surface
+from spssm.storage import output_folder
 
 MIN_SURFACES = 3
 TWIN_MM = 0.25
@@ -65,7 +67,7 @@ class Plan:
 def evaluate(plan: Plan, out: Path, workers: Workers, progress: Progress = silent) -> Evaluation:
     """Write the tables and plots. Fits that `out` has on record are not repeated."""
     testable, extra = ([file.resolve() for file in surface_paths(given)] for given in (plan.surfaces, plan.also_train))
-    out = out.resolve()
+    out = output_folder(out).resolve()
     work = out / "work" / fingerprint([plan.label, len(testable)], testable + extra)[:12]
     prepare = partial(_prepare, plan, testable, extra, work, progress)
     prepared = Job(prepare, work / "subjects.json", fingerprint(plan.subjects))()

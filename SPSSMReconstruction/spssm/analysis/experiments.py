@@ -10,7 +10,6 @@ from spssm.analysis.examples import Deformity, extra_anteversion
 from spssm.analysis.setups import Shot, bone_end_shots, orthogonal_pair_shots
 from spssm.errors import InputError
 from spssm.fitting.knee import knee_centre
-from spssm.fitting.published.two_phase import MODE_COUNT
 from spssm.shape.deformities import with_scaled_head
 from spssm.shape.distance import Region
 from spssm.shape.model import ShapeModel
@@ -18,9 +17,6 @@ from spssm.shape.surface import Surface
 
 KNEE_RADIUS_MM = 100.0
 DEFORMITIES, PAIRS = "deformities", "pairs"
-NEED_MASKS = ("ssm", "spssm")
-"""The first paper's methods start from the bone's outline."""
-LEAST_SHAPES = dict.fromkeys(("two-phase-1", "two-phase"), MODE_COUNT + 1)
 
 
 @dataclass(frozen=True, eq=False)

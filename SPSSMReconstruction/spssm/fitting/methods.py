@@ -22,6 +22,8 @@ class Method:
     preset: str = "default"
     """The partition that it uses unless one is chosen."""
     published: bool = False
+    partitioned: bool = True
+    """If not, a partition serves only the search for the start."""
 
 
 def bayesian_fit(fit: Fit, watch: Watcher) -> Fit:
@@ -63,10 +65,10 @@ def _two_phase_fit(fit: Fit, watch: Watcher, phases: int) -> Fit:
 
 METHODS = {
     "default": Method(bayesian_fit),
-    "ssm": Method(partial(_outline_fit, partitioned=False), "none", published=True),
+    "ssm": Method(partial(_outline_fit, partitioned=False), "none", published=True, partitioned=False),
     "spssm": Method(partial(_outline_fit, partitioned=True), "anatomical", published=True),
-    "two-phase": Method(partial(_two_phase_fit, phases=2), published=True),
-    "two-phase-1": Method(partial(_two_phase_fit, phases=1), published=True),
+    "two-phase": Method(partial(_two_phase_fit, phases=2), published=True, partitioned=False),
+    "two-phase-1": Method(partial(_two_phase_fit, phases=1), published=True, partitioned=False),
 }
 
 

@@ -12,6 +12,7 @@ from spssm.fitting.evidence import study_evidence
 from spssm.fitting.fractures import fragment_reaches, ring_at
 from spssm.fitting.methods import method_named
 from spssm.fitting.problem import Fit
+from spssm.fitting.published.limits import refuse_unsuited
 from spssm.fitting.refinement import JUDGING
 from spssm.fitting.result import BoneResult, Reconstruction, ViewResult
 from spssm.fitting.sides import side_reasons
@@ -21,6 +22,7 @@ from spssm.imaging.study import Study
 from spssm.imaging.study_files import read_study
 from spssm.progress import Progress, silent
 from spssm.rigid import transform_points
+from spssm.shape.partition import Partition
 
 PUBLISHED_NOTE = (
     "This published method is for comparison. Its verdict says only that the bone was found; "
@@ -45,12 +47,14 @@ def reconstruct(
     progress(0.0, "Reading the study")
     given = study if isinstance(study, Study) else read_study(study)
     priors = bone_priors(given, models or {}, partition, chosen.preset)
+    if chosen.published:
+        refuse_unsuited(method, given, priors)
     views = study_evidence(given)
     progress(0.1, "Looking for the " + " and ".join(given.bones))
     trials = find_bones(given, priors, views)
 
     def unjudged(fit: Fit) -> Reconstruction:
-        bones = {bone: _bone_result(given, fit, bone) for bone in fit.bones}
+        bones = {bone: _bone_result(given, fit, bone, chosen.partitioned) for bone in fit.bones}
         cameras = tuple(ViewResult(fit.camera(view)) for view in views)
         return Reconstruction(given, method, bones, cameras, ("the fit has not finished",), given.notes)
 
@@ -76,7 +80,7 @@ def reconstruct(
     return replace(result, notes=(*given.notes, *notes, *[PUBLISHED_NOTE] * chosen.published))
 
 
-def _bone_result(study: Study, fit: Fit, bone: str) -> BoneResult:
+def _bone_result(study: Study, fit: Fit, bone: str, partitioned: bool) -> BoneResult:
     state = fit.bones[bone]
     shape = state.surface.with_vertices(state.surface.vertices.astype(float))
     seen = np.zeros(len(shape.vertices), int)
@@ -92,6 +96,5 @@ def _bone_result(study: Study, fit: Fit, bone: str) -> BoneResult:
     }
     restored_from = ("the mirrored opposite leg" if bone in study.opposite else "the population") if breaks else None
     poses = dict(sorted(state.poses.items(), key=lambda item: (item[0].moment, item[0].fragment == "distal")))
-    return BoneResult(
-        state.prior.model, state.prior.partition, shape, poses, seen, breaks, restored_from, fit.posteriors.get(bone)
-    )
+    partition = state.prior.partition if partitioned else Partition.whole(state.prior.model.mean)
+    return BoneResult(state.prior.model, partition, shape, poses, seen, breaks, restored_from, fit.posteriors.get(bone))

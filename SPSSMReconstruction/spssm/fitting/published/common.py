@@ -1,10 +1,9 @@
-"""What the published methods share: their limits, their start, their result and a grid to draw a bone on."""
+"""What the published methods share: their start, their result and a grid to draw a bone on."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from spssm.errors import InputError
 from spssm.fitting.problem import Fit, Sighting
 from spssm.fitting.solver import BoneState
 from spssm.imaging.camera import Camera
@@ -50,18 +49,6 @@ class Canvas:
     def pixels(self, cells: np.ndarray) -> np.ndarray:
         """Undistorted ones."""
         return self.corner + self.step * cells
-
-
-def refuse_motion(fit: Fit, method: str) -> None:
-    """Both papers fit one rigid bone in one pose."""
-    for bone, state in fit.bones.items():
-        if any(placement.fragment for placement in state.poses):
-            raise InputError(f"the {method} method cannot fit a fractured {bone}: use the default method")
-        if len(state.poses) > 1:
-            raise InputError(
-                f"the {method} method needs the {bone} in one pose, but the views are of {len(state.poses)} moments: "
-                "bring them into one frame with markers, or use the default method"
-            )
 
 
 def sightings_of(fit: Fit, bone: str) -> list[Sighting]:

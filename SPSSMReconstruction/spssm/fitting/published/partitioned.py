@@ -9,7 +9,7 @@ from scipy.optimize import lsq_linear
 from spssm.errors import InputError
 from spssm.fitting.problem import Fit
 from spssm.fitting.published.boundaries import image_arcs, matched
-from spssm.fitting.published.common import COEFFICIENT_LIMIT, refuse_motion, sightings_of, starting_pose, with_bone
+from spssm.fitting.published.common import COEFFICIENT_LIMIT, sightings_of, starting_pose, with_bone
 from spssm.imaging.camera import Camera
 from spssm.rigid import procrustes, transform_points
 from spssm.shape.deformation import unfolded
@@ -88,19 +88,14 @@ class Piece:
 class OutlinedBone:
     """One bone, and its boundary in each view that has a mask or an outline of it."""
 
-    def __init__(self, fit: Fit, bone: str, method: str) -> None:
+    def __init__(self, fit: Fit, bone: str) -> None:
         self.fit, self.bone, self.model = fit, bone, fit.bones[bone].prior.model
         arcs = ((sighting, image_arcs(sighting)) for sighting in sightings_of(fit, bone))
         self.arcs = [(sighting, found) for sighting, found in arcs if found]
-        if len(self.arcs) < 2:
-            raise InputError(
-                f"the {method} method needs a mask or an outline of the {bone} in at least two views, and the study "
-                f"has {len(self.arcs)}: add them, or use the default method, which needs none"
-            )
 
     def whole(self) -> Piece:
         mean = Piece(self.model, np.zeros(len(self.model.modes)), starting_pose(self.fit, self.bone, scale=True))
-        (fitted,), _ = self._settled(mean, Partition.whole(self.model.mean))
+        fitted = self._settled(mean, Partition.whole(self.model.mean))[0][0] if self.arcs else mean
         if fitted is mean:
             raise InputError(f"the outlines of the {self.bone} are too short to fit: draw more of them in two views")
         return fitted
@@ -140,10 +135,8 @@ class OutlinedBone:
 
 
 def outline_fit(start: Fit, watch: Callable[[float, Fit], None], partitioned: bool) -> Fit:
-    method = "spssm" if partitioned else "ssm"
-    refuse_motion(start, method)
     fit = start
-    for done, bone in enumerate([OutlinedBone(start, name, method) for name in start.bones], 1):
+    for done, bone in enumerate([OutlinedBone(start, name) for name in start.bones], 1):
         whole, partition = bone.whole(), start.bones[bone.bone].prior.partition
         points = bone.in_segments(whole, partition) if partitioned else whole.points
         fit = with_bone(fit, bone.bone, unfolded(bone.model.mean.with_vertices(points)).vertices)

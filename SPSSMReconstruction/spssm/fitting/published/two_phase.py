@@ -7,26 +7,24 @@ from itertools import product
 import numpy as np
 from scipy.optimize import OptimizeResult, differential_evolution
 
-from spssm.errors import InputError
 from spssm.fitting.problem import Fit
 from spssm.fitting.published.common import (
     COEFFICIENT_LIMIT,
     end_weights,
     placed,
-    refuse_motion,
     seen_vertices,
     sightings_of,
     starting_pose,
     with_bone,
 )
+from spssm.fitting.published.limits import TWO_PHASE_MODES
 from spssm.fitting.published.similarity import Target
 from spssm.rigid import procrustes, transform_points, turn_about
 from spssm.shape.surface import Surface
 
-POSE, FIRST_MODES, FURTHER_MODES = slice(0, 6), slice(6, 16), slice(16, 26)
+POSE, FIRST_MODES, FURTHER_MODES = slice(0, 6), slice(6, 16), slice(16, 6 + TWO_PHASE_MODES)
 """The unknowns: a turn in degrees, a shift in mm, and coefficients in standard deviations."""
-MODE_COUNT = FURTHER_MODES.stop - FIRST_MODES.start
-LIMITS = np.array([10.0] * POSE.stop + [COEFFICIENT_LIMIT] * MODE_COUNT)
+LIMITS = np.array([10.0] * POSE.stop + [COEFFICIENT_LIMIT] * TWO_PHASE_MODES)
 DRAWN_BEYOND_MM = 45.0
 """Bone that starts farther than this from every canvas cannot reach one, and is not drawn."""
 
@@ -92,8 +90,8 @@ class ImagedBone:
         modes, part = model.modes * model.deviations[:, None, None], self.mean[self.seen]
         varied = part + modes[:, self.seen]
         offsets = np.array([transform_points(procrustes(shape, part), shape) - part for shape in varied])
-        mixtures = np.linalg.svd(offsets.reshape(len(modes), -1), full_matrices=False)[0][:, :MODE_COUNT]
-        mixtures *= np.sign(mixtures[np.abs(mixtures).argmax(axis=0), np.arange(MODE_COUNT)])
+        mixtures = np.linalg.svd(offsets.reshape(len(modes), -1), full_matrices=False)[0][:, :TWO_PHASE_MODES]
+        mixtures *= np.sign(mixtures[np.abs(mixtures).argmax(axis=0), np.arange(TWO_PHASE_MODES)])
         self.modes = np.tensordot(mixtures.T, modes, 1)
         drawn = np.any([target.reaches(placed(fit.bones[bone]), DRAWN_BEYOND_MM) for target in self.targets], axis=0)
         self.triangles = model.mean.triangles[drawn[model.mean.triangles].all(axis=1)]
@@ -119,13 +117,6 @@ class ImagedBone:
 def two_phase_fit(
     start: Fit, watch: Callable[[float, Fit], None], phases: int = 2, evolution: Evolution | None = None
 ) -> Fit:
-    refuse_motion(start, "two-phase")
-    for bone, state in start.bones.items():
-        if len(state.prior.model.modes) < MODE_COUNT:
-            raise InputError(
-                f"the two-phase method needs {MODE_COUNT} modes, so a model of at least {MODE_COUNT + 1} shapes, "
-                f"but the {bone} model has {len(state.prior.model.modes)} modes"
-            )
     steps = PHASE_1 + PHASE_2 if phases == 2 else PHASE_1
     bones = {bone: ImagedBone(start, bone) for bone in start.bones}
     fit, unknowns = start, {bone: np.zeros(len(LIMITS)) for bone in bones}
