@@ -1,16 +1,24 @@
 """Study files, and what `spssm reconstruct` does with bad ones."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from PIL import Image
+from scipy import ndimage
 
 from spssm import InputError, Study, View, read_study, write_study
 from spssm.cli import main
 from spssm.imaging.camera import look_at
 from spssm.imaging.radiograph import write_png
+from spssm.shape.model_files import shipped_model
+from spssm.shape.surface_files import write_surface
+
+ROWS, COLUMNS = np.indices((40, 60))
+BONE = (np.hypot(ROWS - 14, COLUMNS - 30) < 11) | ((ROWS > 14) & (abs(COLUMNS - 30) < 6))
 
 
 @pytest.fixture
@@ -61,6 +69,41 @@ def test_letter_case_a_byte_order_mark_and_no_version_read_alike(file):
     assert (read_study(file).side, read_study(file).bones) == ("left", ("femur",))
 
 
+@pytest.mark.parametrize(
+    ("name", "picture"),
+    [
+        ("ones.png", Image.fromarray(np.uint8(BONE))),
+        ("labels.png", Image.fromarray(np.uint16(BONE * (1 + ROWS // 14)))),
+        ("blue.png", Image.fromarray(np.uint8(BONE[..., None] * (0, 0, 255)))),
+        ("palette.png", Image.fromarray(np.uint8(BONE[..., None] * (128, 0, 0))).quantize(2)),
+        ("lossy.jpg", Image.fromarray(np.uint8(BONE * 255))),
+        ("red.jpg", Image.fromarray(np.uint8(BONE[..., None] * (255, 0, 0)))),
+        ("soft.png", Image.fromarray(ndimage.gaussian_filter(np.uint8(BONE * 255), 0.7))),
+        ("cut-out.png", Image.fromarray(np.uint8(BONE * (1 + 6 * ROWS)))),
+    ],
+)
+def test_a_mask_reads_alike_however_it_was_saved(file, name, picture):
+    picture.save(file.with_name(name))
+    edit(file, lambda study: study["views"][0].update(masks={"femur": name}))
+    assert (read_study(file).views[0].masks["femur"] != BONE).sum() <= 4
+
+
+def test_a_single_note_stays_one_sentence(file):
+    edit(file, lambda study: study.update(notes="Left hip."))
+    assert read_study(file).notes == ("Left hip.",)
+
+
+def test_no_file_name_or_header_of_the_patients_reaches_a_copy(file, tmp_path):
+    file.with_name("study-1.png").rename(file.with_name("Private.png"))
+    edit(file, lambda study: (study["views"][0].update(image="Private.png"), study["views"][0].pop("name")))
+    other = tmp_path / "Private.ply"
+    write_surface(other, shipped_model("femur").mean)
+    other.write_bytes(other.read_bytes().replace(b"comment ", b"comment Private ", 1))
+    write_study(tmp_path / "copy" / "study.json", replace(read_study(file), opposite={"femur": other}))
+    assert read_study(tmp_path / "copy" / "study.json").opposite["femur"].is_file()
+    assert not any(b"Private" in each.name.encode() + each.read_bytes() for each in (tmp_path / "copy").iterdir())
+
+
 def test_shapes_to_ignore_add_up(file):
     shapes = [{"circle": [10, 10, 4]}, {"polygon": [[40, 20], [55, 20], [55, 35]]}]
     edit(file, lambda study: study["views"][0].update(ignore=shapes))
@@ -77,6 +120,10 @@ def test_shapes_to_ignore_add_up(file):
         (lambda study: study["views"][0].update(masks={"femur": "small.png"}), "33×33 pixels but the image is 60×40"),
         (lambda study: study["views"][0].update(masks={"femer": "study-1-femur.png"}), "'femer'"),
         (lambda study: study["views"][0].update(mask={}), "did you mean 'masks'"),
+        (lambda study: study["views"][0].update(masks={"femur": "inverted.png"}), "may be inverted"),
+        (lambda study: study["views"][0]["masks"].update(tibia="study-1-femur.png"), "have the same mask"),
+        (lambda study: study["views"][0].update(masks={"femur": "."}), "is a folder"),
+        (lambda study: study["views"][0].update(camera="newer.json"), "format version 9"),
         (lambda study: study.pop("side"), "'side' is missing"),
         (lambda study: study.update(side="both"), "'left' or 'right'"),
         (lambda study: study.update(version=2), "format version 2"),
@@ -86,6 +133,8 @@ def test_shapes_to_ignore_add_up(file):
 def test_bad_input_gets_one_line_and_leaves_earlier_results(file, tmp_path, capfd, change, cause):
     write_png(file.with_name("empty.png"), np.zeros((40, 60), np.uint8))
     write_png(file.with_name("small.png"), np.eye(33, dtype=np.uint8))
+    write_png(file.with_name("inverted.png"), np.uint8(255) * ~BONE)
+    file.with_name("newer.json").write_text('{"version": 9}')
     (tmp_path / "out").mkdir()
     (tmp_path / "out" / "femur.ply").write_text("earlier")
     edit(file, change)

@@ -110,7 +110,27 @@ def test_enhanced_xa_gives_rough_cameras_in_one_frame_and_leaks_no_name(tmp_path
     for view, truth in zip(study(tmp_path, *paths).views, truths, strict=True):
         assert view.camera.uncertainty == FROM_TAGS
         assert np.allclose(view.camera.project(MARKERS), truth.project(MARKERS), atol=0.01)
+    assert "no Patient Orientation" in " ".join(read_study(tmp_path / "out" / "study.json").notes)
     assert not any(b"Private" in file.read_bytes() for file in (tmp_path / "out").iterdir())
+
+
+def matrix_files(folder):
+    for angle in (0, 90):
+        np.savetxt(folder / f"{angle}.txt", xa_camera(angle, 0, SIZE, (0, 0, 0)).projection)
+    return pngs(folder, [FRAME, FRAME + 1]), "--cameras", folder / "0.txt", folder / "90.txt"
+
+
+def test_a_unit_that_is_assumed_is_said(tmp_path):
+    assert "taken to be in mm" in study(tmp_path, *matrix_files(tmp_path)).notes[0]
+    assert not study(tmp_path, *matrix_files(tmp_path), "--units", "mm").notes
+
+
+@pytest.mark.parametrize("earlier", ['{"views": [{"image": "a.png", "landmarks": {}}]}', '{"rms_px": 0.1}', "text"])
+def test_a_file_that_holds_other_work_is_not_replaced(tmp_path, earlier):
+    (tmp_path / "a.json").write_text(earlier)
+    arguments = *matrix_files(tmp_path), "--side", "left", "--bones", "femur", "--out", tmp_path / "a.json"
+    assert main(["study", *map(str, arguments)]) == 2
+    assert (tmp_path / "a.json").read_text() == earlier
 
 
 def test_an_alternating_run_is_paired_by_time(tmp_path):

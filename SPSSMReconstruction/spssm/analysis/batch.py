@@ -17,7 +17,7 @@ from spssm.errors import InputError
 from spssm.fitting.methods import method_named
 from spssm.fitting.reconstruction import reconstruct
 from spssm.shape.model_files import read_model
-from spssm.storage import read_json
+from spssm.storage import output_folder, read_json
 
 MAX_STUDIES = 100_000
 TABLE = "results.csv"
@@ -39,7 +39,7 @@ def run_batch(
     on_row: Callable[[Answer, int, int], None] | None = None,
 ) -> list[Answer]:
     """The table's rows. `choices` are `reconstruct`'s; `on_row` gets each row, how many are done and of how many."""
-    out, choices = out.resolve(), _checked(**choices)
+    out, choices = output_folder(out).resolve(), _checked(**choices)
     jobs = {name: _job(study, out / name, choices) for name, study in find_studies(folder, pattern).items()}
     rows = {name: {"study": name, "status": NOT_RUN} for name in jobs}
     out.mkdir(parents=True, exist_ok=True)

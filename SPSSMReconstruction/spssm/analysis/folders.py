@@ -11,8 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from spssm.errors import InputError
-from spssm.storage import read_json, staged_folder, write_json
+from spssm.storage import json_or_empty, staged_folder, write_json
 
 
 @contextmanager
@@ -54,8 +53,5 @@ def digest(path: Path) -> str:
 
 def _listed_files(index: Path) -> dict[str, str] | None:
     """None if there is no index of ours."""
-    try:
-        content = read_json(index, "index")
-    except InputError:
-        return None
+    content = json_or_empty(index)
     return content["files"] if "spssm" in content and isinstance(content.get("files"), dict) else None

@@ -20,7 +20,7 @@ from typing import Any
 
 from spssm import __version__
 from spssm.errors import InputError
-from spssm.storage import read_json, write_json
+from spssm.storage import json_or_empty, write_json
 from spssm.threads import BLAS_LIMITS
 
 MAX_WORKERS = 61
@@ -39,11 +39,8 @@ class Job:
     """The `fingerprint` of all that the answer depends on."""
 
     def recorded(self) -> Answer | None:
-        with suppress(InputError):
-            record = read_json(self.record, "record")
-            if record.get("inputs") == self.inputs:
-                return record["answer"]
-        return None
+        record = json_or_empty(self.record)
+        return record["answer"] if record.get("inputs") == self.inputs else None
 
     def __call__(self) -> Answer:
         if (answer := self.recorded()) is None:

@@ -40,7 +40,7 @@ def write_results(result: Reconstruction, folder: Path | str) -> dict[str, Any]:
                 write_surface(scratch / f"{name}-{fragment}.ply", surface)
         bones = bone_sections(result, content, errors)
         page = report_page(result, content, bones, [overlay.result() for overlay in overlays])
-        (scratch / "report.html").write_text(page, encoding="utf-8")
+        (scratch / "report.html").write_text(page, encoding="utf-8", errors="replace")
     return content
 
 
@@ -72,9 +72,10 @@ def _write_map(path: Path, bone: BoneResult, errors: Margins | None) -> None:
     writer.SetInputData(polydata)
     writer.SetCompressorTypeToNone()
     writer.EncodeAppendedDataOff()
-    writer.SetFileName(str(path))
-    if not writer.Write():
-        raise OSError(f"could not write {path.name}")
+    # Left to write the file itself, it reports success on a full disk. Raw data makes the string come as bytes.
+    writer.WriteToOutputStringOn()
+    writer.Write()
+    path.write_bytes(writer.GetOutputString())
 
 
 def _write_overlay(folder: Path, result: Reconstruction, view: int) -> str:

@@ -6,6 +6,7 @@ Each other module here is a subcommand: its docstring is the help, and it has `a
 
 import argparse
 import importlib
+import io
 import pkgutil
 import sys
 from collections.abc import Sequence
@@ -16,10 +17,14 @@ from spssm.threads import prefer_one_blas_thread
 
 BAD_INPUT = 2
 NOT_TRUSTED = 3
+BONE_NAMES = ("femur", "tibia")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     prefer_one_blas_thread()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # On Windows a pipe takes only the local code page, and a path may hold any letter.
+        sys.stdout.reconfigure(errors="backslashreplace")
     parser = argparse.ArgumentParser(prog="spssm", description="A 3D femur or tibia from calibrated X-rays.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -33,6 +38,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return options.run(options)
     except (InputError, OSError) as error:
         print("spssm:", *str(error).split(), file=sys.stderr)
+        return BAD_INPUT
+    except MemoryError:
+        print("spssm: there is not enough memory for this input", file=sys.stderr)
         return BAD_INPUT
     except KeyboardInterrupt:
         return 130

@@ -29,9 +29,11 @@ def run(options: argparse.Namespace) -> int:
     from spssm.shape.build import training_set
     from spssm.shape.model_files import write_model
     from spssm.shape.surface_files import is_surface_file
+    from spssm.storage import output_folder
 
-    if options.out.is_dir() or is_surface_file(options.out):
-        raise InputError(f"--out names the model file, such as model.npz, not a folder or a surface: {options.out}")
+    output_folder(options.out.parent)
+    if options.out.is_dir() or is_surface_file(options.out) or (options.out.exists() and options.out.suffix != ".npz"):
+        raise InputError(f"--out names the model file, such as model.npz, not a folder or another file: {options.out}")
     training = training_set(options.surfaces, options.label, show_progress)
     model = training.model()
     write_model(options.out, model)

@@ -30,7 +30,9 @@ def run(options: argparse.Namespace) -> int:
     from spssm.imaging.calibration.phantom_fit import calibrate
     from spssm.imaging.calibration.results import write_calibrations
     from spssm.imaging.radiograph import parse_frames
+    from spssm.storage import output_folder
 
+    output_folder(options.out)
     if (options.intrinsics or options.points) if options.grid else options.pitch is not None:
         raise InputError("--pitch goes with --grid; --intrinsics and --points go with --phantom")
     shots = read_shots(options.images, parse_frames(options.frames) if options.frames else None)

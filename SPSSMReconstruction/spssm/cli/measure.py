@@ -4,10 +4,12 @@ import argparse
 import json
 from pathlib import Path
 
+from spssm.cli import BONE_NAMES
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("surface", type=Path, metavar="SURFACE", help="a mesh or a label map, in mm, in any pose")
-    parser.add_argument("--bone", choices=("femur", "tibia"), type=str.lower, help="checked against the shape")
+    parser.add_argument("--bone", choices=BONE_NAMES, type=str.lower, help="checked against the shape")
     parser.add_argument("--side", choices=("left", "right"), type=str.lower, help="checked against the shape")
     parser.add_argument("--label", type=int, help="the bone's value in a label map that has several")
     parser.add_argument("--json", action="store_true", help="print one JSON object")

@@ -37,7 +37,9 @@ def fit_choices(options: argparse.Namespace) -> dict[str, Any]:
 
 def run(options: argparse.Namespace) -> int:
     from spssm import reconstruct, write_results
+    from spssm.storage import output_folder
 
+    output_folder(options.out)
     result = reconstruct(options.study, progress=show_progress, **fit_choices(options))
     report = write_results(result, options.out)
     print(f"Wrote the {result.study.side} {' and '.join(result.bones)} to {options.out}", *result.notes, sep="\n")

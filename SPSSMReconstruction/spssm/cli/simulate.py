@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from spssm.cli import BONE_NAMES
 from spssm.errors import InputError
 
 if TYPE_CHECKING:
@@ -22,9 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "sources", nargs="+", type=Path, metavar="SOURCE", help="a CT (DICOM folder, NRRD, NIfTI) or a surface per bone"
     )
     add("--side", required=True, type=str.lower, choices=("left", "right"))
-    add(
-        "--bones", required=True, nargs="+", type=str.lower, metavar="BONE", help="femur, tibia: in the surfaces' order"
-    )
+    add("--bones", required=True, nargs="+", type=str.lower, choices=BONE_NAMES, help="in the surfaces' order")
     add("--out", required=True, type=Path, metavar="DIR", help="gets study.json and its images")
     add("--angles", nargs="+", type=float, metavar="DEG", help="about the limb; 0 is front to back (default: 0 90)")
     add("--target", nargs=3, type=float, metavar=("X", "Y", "Z"), help="in LPS (default: the middle of the bone)")
@@ -68,6 +67,7 @@ def run(options: argparse.Namespace) -> int:
 
 def _check(options: argparse.Namespace) -> None:
     from spssm.imaging.study import MAX_VIEWS
+    from spssm.storage import output_folder
 
     if options.cameras and any(getattr(options, name) is not None for name in PLACEMENT):
         raise InputError(f"--cameras leaves no room for --{', --'.join(PLACEMENT)}")
@@ -92,7 +92,7 @@ def _check(options: argparse.Namespace) -> None:
         raise InputError(f"--angles takes 2 to {MAX_VIEWS} angles")
     if options.angles and options.size and len(options.angles) * options.size[0] * options.size[1] > MAX_STUDY_PIXELS:
         raise InputError(f"the images together may have at most {MAX_STUDY_PIXELS:,} pixels")
-    if (options.out / "study.json").exists():
+    if (output_folder(options.out) / "study.json").exists():
         raise InputError(f"{options.out} already holds a study: choose another folder")
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from spssm.cli import show_progress
+from spssm.cli import BONE_NAMES, show_progress
 from spssm.errors import InputError
 
 if TYPE_CHECKING:
@@ -17,6 +17,10 @@ PER_VIEW = (
     *("frames", "moments", "cameras", "camera_index", "intrinsics", "detector_distance", "patient_distance"),
     *("pixel_size", "angle", "tilt", "orientation", "centre", "ball_at"),
 )
+WRITTEN_KEYS = {
+    *("version", "side", "bones", "views", "notes"),
+    *("image", "name", "moment", "projection", "distortion", "uncertainty", "ignore"),
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("images", nargs="+", type=Path, metavar="IMAGES", help="files or folders; with --frames a folder is one run")
     add("--side", required=True, type=str.lower, choices=("left", "right"))
-    add("--bones", required=True, nargs="+", type=str.lower, metavar="BONE", help="femur, tibia or both")
+    add("--bones", required=True, nargs="+", type=str.lower, choices=BONE_NAMES, help="one or both")
     add("--out", required=True, type=Path, metavar="STUDY.json")
     add("--frames", nargs="+", metavar="N|N-M", help="the frame of a run, or frames to average, counted from 0")
     add("--pair", action="store_true", help="each two images are a biplane run; --frames are the first plane's")
@@ -65,6 +69,8 @@ def run(options: argparse.Namespace) -> int:
     from spssm.imaging.study_files import write_study
 
     paths = [file for path in options.images for file in ([path] if options.frames else image_files(path))]
+    _protect_inputs(options, paths)
+    _check_output(options.out, options.mayacam)
     if options.pair and len(paths) % 2:
         raise InputError("--pair needs the images two by two")
     if options.pair and options.frames and len(options.frames) == len(paths) // 2:
@@ -91,7 +97,6 @@ def run(options: argparse.Namespace) -> int:
         progress=show_progress,
     )
     study = replace(study, notes=(*notes, *study.notes))
-    _protect_inputs(options, paths)
     write_study(options.out, study)
     for view in study.views if options.mayacam else ():
         write_mayacam(options.mayacam, view.name, view.camera, view.image)
@@ -149,6 +154,22 @@ def _two_numbers(text: str, separator: str, option: str) -> tuple[float, float]:
         return float(first), float(second or first)
     except ValueError as error:
         raise InputError(f"{option} takes numbers such as 1.5 or 1.5{separator}2, not {text!r}") from error
+
+
+def _check_output(study: Path, mayacam: Path | None) -> None:
+    """A second run may replace the study of the first, but no work that was put into it since."""
+    from spssm.storage import json_or_empty, output_folder
+
+    for folder in filter(None, (study.parent, mayacam)):
+        output_folder(folder)
+    if study.is_dir() or study.suffix.lower() != ".json":
+        raise InputError(f"--out names the study's file, such as study.json, not {study}")
+    if study.exists():
+        earlier = json_or_empty(study)
+        views = earlier.get("views")
+        entries = [earlier, *views] if isinstance(views, list) else []
+        if not entries or not all(isinstance(entry, dict) and entry.keys() <= WRITTEN_KEYS for entry in entries):
+            raise InputError(f"{study} holds more than this command writes, which would be lost: choose another name")
 
 
 def _protect_inputs(options: argparse.Namespace, images: list[Path]) -> None:

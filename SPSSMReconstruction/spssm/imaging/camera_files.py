@@ -40,11 +40,15 @@ class Conventions:
     """RTK: the origin in the projection image's header."""
 
 
+def is_own_camera(path: Path | str) -> bool:
+    return read_text(path, "camera file").lstrip().startswith("{")
+
+
 def read_camera(path: Path | str, size: tuple[int, int], conventions: Conventions | None = None) -> Camera:
     """The camera, in mm, of an image of this (width, height). The format is known from the content."""
     conventions = conventions or Conventions()
     text = read_text(path, "camera file").lstrip()
-    own = read_json(path, "camera file") if text.startswith("{") else None
+    own = read_json(path, "camera file") if is_own_camera(path) else None
     rows = [] if own is not None or text.startswith("<") else read_rows(path, "camera file")
     try:
         if own is not None:
@@ -56,6 +60,11 @@ def read_camera(path: Path | str, size: tuple[int, int], conventions: Convention
         return _in_mm(Camera(_projection(rows, size, conventions)), conventions.units)
     except (ValueError, TypeError, ElementTree.ParseError) as error:
         raise InputError(f"camera file {path}: {error}") from error
+
+
+def unit_is_assumed(path: Path | str, conventions: Conventions) -> bool:
+    """Whether `read_camera` takes this file to be in mm though nobody has said so."""
+    return conventions.units is None and not is_own_camera(path)
 
 
 def write_mayacam(folder: Path | str, name: str, camera: Camera, image: np.ndarray) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -47,6 +48,9 @@ class View:
                 raise InputError(f"the {bone} mask is empty")
             if mask.all():
                 raise InputError(f"the {bone} mask covers the whole image")
+        for one, other in combinations(self.masks, 2):
+            if np.array_equal(self.masks[one], self.masks[other]):
+                raise InputError(f"the {one} and the {other} have the same mask: give each bone its own")
 
     def shows(self, bone: str, fragment: str) -> bool:
         named = self.segments.get(bone)

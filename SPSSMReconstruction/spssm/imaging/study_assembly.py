@@ -1,13 +1,12 @@
 """A study from image files and whatever is known of their cameras."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
-from spssm.errors import InputError
+from spssm.errors import InputError, about
 from spssm.imaging.acquisition import FROM_TAGS, Acquisition, merged, rough_camera
 from spssm.imaging.calibration.ball import RADIUS_SD_PX, find_ball, tie_to_balls
 from spssm.imaging.calibration.beads import covered, find_beads
@@ -18,7 +17,7 @@ from spssm.imaging.calibration.phantom import Identified, plate_coordinates
 from spssm.imaging.calibration.phantom_fit import calibrate
 from spssm.imaging.calibration.results import read_bead_discs
 from spssm.imaging.camera import CameraUncertainty
-from spssm.imaging.camera_files import Conventions, read_camera
+from spssm.imaging.camera_files import Conventions, read_camera, unit_is_assumed
 from spssm.imaging.radiograph import chosen_frames, frame_sources, is_dicom, read_radiograph
 from spssm.imaging.study import MAX_VIEWS, Study, View
 from spssm.progress import Progress, silent
@@ -67,7 +66,7 @@ def assemble_study(
     for number, source in enumerate(sources, 1):
         progress((number - 1) / len(sources), f"view {number}")
         shot = Shot(f"view-{number}", read_radiograph(source.path, source.frames), source.identified)
-        with _about(source):
+        with about(source.path):
             if source.camera_file:
                 views.append(_filed_view(shot, source, source.camera_file))
             elif fiducials is not None:
@@ -76,6 +75,8 @@ def assemble_study(
                 notes.append(note)
             else:
                 views.append(_rough_view(shot, source, with_ball=ball_mm is not None))
+    if any(each.camera_file and unit_is_assumed(each.camera_file, each.conventions) for each in sources):
+        notes.append("The camera files state no unit, and are taken to be in mm: if they are not, give --units.")
     if not all(filed) and fiducials is None:
         views, notes = _place_rough_views(views, sources, ball_mm)
     if markers:
@@ -167,6 +168,14 @@ def _place_rough_views(
     acquisitions, uncertainties = zip(*map(_acquisition, sources), strict=True)
     origin = "DICOM tags" if set(uncertainties) == {FROM_TAGS} else "nominal distances and angles"
     notes = [f"The cameras are a first guess from {origin}, and are refined with the bone."]
+    if any(
+        each.orientation == "detector" and not source.typed.orientation
+        for each, source in zip(acquisitions, sources, strict=True)
+    ):
+        notes.append(
+            "An image states no Patient Orientation, and is taken as head up and seen from the detector. "
+            "If it was flipped, left and right are swapped: give --orientation."
+        )
     centred = [each.centre_mm is not None for each in acquisitions]
     if any(centred) and not all(centred):
         raise InputError("only some views state the table's position: give --centre for each")
@@ -176,7 +185,7 @@ def _place_rough_views(
     balls = []
     distances = [each.patient_mm or _usual_distance(each) for each in acquisitions]
     for view, source, acquisition, distance in zip(views, sources, acquisitions, distances, strict=True):
-        with _about(source):
+        with about(source.path):
             balls.append(None if ball_mm is None else find_ball(view, ball_mm, distance, source.ball_at))
             if balls[-1] is None and acquisition.patient_mm is None:
                 raise InputError(f"no ball of {ball_mm:g} mm shows in it: give --ball-at or --patient-distance")
@@ -200,11 +209,3 @@ def _place_rough_views(
 def _usual_distance(acquisition: Acquisition) -> float:
     """Only a start for the search for a ball, which then gives the distance."""
     return 0.8 * (acquisition.detector_mm or 1000)
-
-
-@contextmanager
-def _about(source: ViewSource) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{source.path}: {error}") from error

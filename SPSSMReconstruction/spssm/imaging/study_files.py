@@ -1,7 +1,6 @@
 """Studies as JSON files with their images beside them."""
 
 import difflib
-import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,8 +9,10 @@ from typing import Any, TypeVar
 import numpy as np
 from PIL import Image, ImageDraw
 
-from spssm.errors import InputError
+from spssm.errors import InputError, about
+from spssm.imaging.calibration.intrinsics import CALIBRATION_VERSION
 from spssm.imaging.camera import Camera
+from spssm.imaging.masks import read_bone_mask, read_mask
 from spssm.imaging.radiograph import read_radiograph, write_png
 from spssm.imaging.study import MAX_VIEWS, Study, View
 from spssm.storage import check_version, existing_file, read_json, staged_folder, write_json
@@ -37,7 +38,7 @@ def read_study(path: Path | str) -> Study:
         views = []
         for number, entry in enumerate(content["views"], 1):
             with _located(f"view {number}"):
-                views.append(_read_view(entry, folder))
+                views.append(_read_view(entry, folder, number))
             if sum(view.image.size for view in views) > MAX_STUDY_PIXELS:
                 raise InputError(f"a study has at most {MAX_STUDY_PIXELS // 10**6} megapixels in all")
         return Study(
@@ -47,17 +48,18 @@ def read_study(path: Path | str) -> Study:
             start=_per_bone(content, "start", lambda pose: _numbers(pose, (4, 4), "a start pose")),
             fractured=_names(content.get("fractured", [])),
             opposite=_per_bone(content, "opposite", lambda name: existing_file(folder / name, "opposite bone")),
-            notes=tuple(map(str, content.get("notes", []))),
+            notes=tuple(map(str, _listed(content.get("notes", [])))),
         )
 
 
 def write_study(path: Path | str, study: Study) -> None:
-    """Write the study with copies of its images, which hold pixels only and no header."""
+    """Write the study with copies of its images and surfaces, without their headers and file names."""
     path = Path(path)
     with staged_folder(path.parent) as folder:
-        opposite = {bone: f"{path.stem}-opposite-{bone}-{file.name}" for bone, file in study.opposite.items()}
-        for bone, name in opposite.items():
-            shutil.copyfile(study.opposite[bone], folder / name)
+        opposite = {
+            bone: _write_opposite(file, folder / f"{path.stem}-opposite-{bone}.ply")
+            for bone, file in study.opposite.items()
+        }
         views = [_write_view(view, folder, f"{path.stem}-{number}") for number, view in enumerate(study.views, 1)]
         optional = {"start": study.start, "fractured": study.fractured, "opposite": opposite, "notes": study.notes}
         required = {"version": STUDY_VERSION, "side": study.side, "bones": study.bones, "views": views}
@@ -75,7 +77,7 @@ def ignored_region(shapes: list[Mapping[str, Any]], size: tuple[int, int], folde
             column, row, radius = _numbers(shape["circle"], (3,), "a circle")
             pen.ellipse((column - radius, row - radius, column + radius, row + radius), fill=1)
         elif "mask" in shape:
-            mask = Image.fromarray(_read_mask(folder / shape["mask"]))
+            mask = Image.fromarray(read_mask(folder / shape["mask"]))
             if mask.size != size:
                 raise InputError(f"the ignore mask {shape['mask']} is not the size of the image")
             canvas.paste(1, mask=mask)
@@ -84,9 +86,10 @@ def ignored_region(shapes: list[Mapping[str, Any]], size: tuple[int, int], folde
     return np.asarray(canvas) > 0
 
 
-def _read_view(entry: dict[str, Any], folder: Path) -> View:
+def _read_view(entry: dict[str, Any], folder: Path, number: int) -> View:
     _refuse_misspelt(entry, VIEW_KEYS)
     camera_file = read_json(folder / entry["camera"], "camera") if "camera" in entry else {}
+    check_version(camera_file, CALIBRATION_VERSION, "its camera file")
     camera = Camera.from_json(camera_file | entry)
     frames = np.atleast_1d(entry["frame"]).tolist() if "frame" in entry else None
     image = read_radiograph(folder / entry["image"], frames)
@@ -105,16 +108,17 @@ def _read_view(entry: dict[str, Any], folder: Path) -> View:
     return View(
         image,
         camera,
-        name=str(entry.get("name", Path(entry["image"]).stem)),
+        # A file's name often names the patient.
+        name=str(entry.get("name", f"view-{number}")),
         moment=moment,
-        masks=_per_bone(entry, "masks", lambda name: _read_mask(folder / name)),
+        masks=_per_bone(entry, "masks", lambda name: read_bone_mask(folder / name)),
         outlines=_per_bone(entry, "outlines", polylines),
         rough_outlines=_per_bone(entry, "rough_outlines", polylines),
         landmarks=_per_bone(entry, "landmarks", points),
         ignored=ignored_region(entry["ignore"], (image.shape[1], image.shape[0]), folder)
         if "ignore" in entry
         else None,
-        segments=_per_bone(entry, "segments", lambda names: (names,) if isinstance(names, str) else tuple(names)),
+        segments=_per_bone(entry, "segments", _listed),
     )
 
 
@@ -143,12 +147,19 @@ def _write_view(view: View, folder: Path, stem: str) -> dict[str, Any]:
     return {"image": image_name, "name": view.name, **view.camera.to_json(), **given}
 
 
-def _read_mask(path: Path) -> np.ndarray:
-    return read_radiograph(existing_file(path, "mask")) != 0
+def _write_opposite(source: Path, target: Path) -> str:
+    from spssm.shape.surface_files import read_surface, write_surface
+
+    write_surface(target, read_surface(source))
+    return target.name
+
+
+def _listed(texts: list[str] | str) -> tuple[str, ...]:
+    return (texts,) if isinstance(texts, str) else tuple(texts)
 
 
 def _names(names: list[str] | str) -> tuple[str, ...]:
-    return tuple(name.strip().lower() for name in ([names] if isinstance(names, str) else names))
+    return tuple(name.strip().lower() for name in _listed(names))
 
 
 def _per_bone(entry: Mapping[str, Any], key: str, read: Callable[[Any], Value]) -> dict[str, Value]:
@@ -178,11 +189,12 @@ def _refuse_misspelt(entry: Mapping[str, Any], known: tuple[str, ...]) -> None:
 
 @contextmanager
 def _located(place: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{place}: {error}") from error
-    except KeyError as error:
-        raise InputError(f"{place}: {error} is missing") from error
-    except (TypeError, ValueError, AttributeError) as error:
-        raise InputError(f"{place}: a value has the wrong form: {error}") from error
+    with about(place):
+        try:
+            yield
+        except InputError:
+            raise
+        except KeyError as error:
+            raise InputError(f"{error} is missing") from error
+        except (TypeError, ValueError, AttributeError, OverflowError) as error:
+            raise InputError(f"a value has the wrong form: {error}") from error

@@ -37,7 +37,8 @@ def read_mesh(path: Path) -> vtkPolyData:
     with _captured_messages() as messages:
         reader.Update()
     polydata = reader.GetOutput()
-    if re.search("error|premature|unexpected", messages.GetOutput(), re.IGNORECASE):
+    # Messages that quote a binary file come as bytes.
+    if re.search("error|premature|unexpected", str(messages.GetOutput()), re.IGNORECASE):
         raise unreadable
     cells = polydata.GetPolys(), polydata.GetStrips()
     corners = np.concatenate([vtk_to_numpy(cell_array.GetConnectivityArray()) for cell_array in cells])

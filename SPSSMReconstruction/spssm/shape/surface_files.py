@@ -79,5 +79,7 @@ def write_surface(path: Path | str, surface: Surface) -> None:
     writer.SetFileTypeToBinary()
     with staged_file(path) as scratch:
         writer.SetFileName(str(scratch))
-        if not writer.Write() or writer.GetErrorCode():
-            raise OSError(f"could not write {path}")
+        # On a full disk the writer reports success.
+        body_bytes = 12 * len(surface.vertices) + 13 * len(surface.triangles)
+        if not writer.Write() or len(scratch.read_bytes().partition(b"end_header\n")[2]) < body_bytes:
+            raise OSError(f"could not write {Path(path).name}: the disk may be full")

@@ -13,9 +13,9 @@ from spssm.imaging.calibration.grid import GridCalibration
 from spssm.imaging.calibration.intrinsics import CALIBRATION_VERSION
 from spssm.imaging.calibration.matching import Shot, found
 from spssm.imaging.calibration.phantom_fit import Calibration
+from spssm.imaging.camera_files import is_own_camera
 from spssm.imaging.radiograph import write_png
-from spssm.imaging.tables import read_text
-from spssm.storage import read_json, staged_folder, write_json
+from spssm.storage import json_or_empty, read_json, staged_folder, write_json
 
 PICTURE_WIDTH = 1024
 RESIDUAL_GAIN = 30
@@ -23,6 +23,9 @@ MATCHED, RESIDUAL, MISSING, STRAY = "#00c853", "#ff1744", "#ff9100", "#2979ff"
 
 
 def write_calibrations(folder: Path | str, calibrations: Sequence[Calibration | GridCalibration]) -> None:
+    for file in (Path(folder) / f"{each.shot.name}.json" for each in calibrations):
+        if file.is_file() and "rms_px" not in json_or_empty(file):
+            raise InputError(f"the output would overwrite {file}, which is not a calibration: choose another folder")
     with staged_folder(folder) as scratch:
         for each in calibrations:
             write_json(scratch / f"{each.shot.name}.json", calibration_json(each))
@@ -55,7 +58,7 @@ def calibration_json(calibration: Calibration | GridCalibration) -> dict[str, An
 
 def read_bead_discs(path: Path) -> np.ndarray:
     """Column, row and radius of the beads in the image that a camera file was calibrated on, if it is one of ours."""
-    ours = read_text(path, "camera file").lstrip().startswith("{")
+    ours = is_own_camera(path)
     try:
         discs = np.array(read_json(path, "camera file").get("discs", []) if ours else [], float).reshape(-1, 3)
     except (TypeError, ValueError) as error:
