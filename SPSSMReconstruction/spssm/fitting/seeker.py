@@ -19,7 +19,7 @@ from spssm.rigid import make_pose, transform_points, unit
 from spssm.shape.surface import spread_points
 
 MOST_VIEWS = 8
-"""The search pairs views, so it takes only the most varied. The fit takes all."""
+"""The search pairs views, so it takes only the most varied: half as many if all aim at one place. The fit takes all."""
 MOST_TRIALS = 8
 CLOSE_RIVAL, FAR_RIVAL = 0.85, 0.55
 """A hypothesis is tried if its reward is this share of the best: the second applies while the best is in doubt."""
@@ -111,10 +111,16 @@ class Seeker:
 
 
 def _most_varied(views: list[ViewEvidence]) -> list[ViewEvidence]:
-    if len(views) <= MOST_VIEWS:
+    one_field = len(views) > 0 and np.ptp([view.aim for view in views], axis=0).max() < 60
+    most = (
+        MOST_VIEWS // 2
+        if one_field and not any(v.view.landmarks or v.camera.uncertainty for v in views)
+        else MOST_VIEWS
+    )
+    if len(views) <= most:
         return views
     places = np.array([np.append(view.aim, 200 * np.outer(view.camera.axis, view.camera.axis)) for view in views])
-    return [views[index] for index in sorted(spread_points(places, 1.0)[:MOST_VIEWS])]
+    return [views[index] for index in sorted(spread_points(places, 1.0)[:most])]
 
 
 def _one_bone(proximal: Candidate, distal: Candidate) -> bool:

@@ -17,7 +17,8 @@ from spssm.fitting.templates import ENDS, KNOB_MM, EndTemplate
 from spssm.rigid import procrustes
 
 STRAIN_WEIGHT = 0.3
-USUAL_STRAIN_PER_END = 36.0
+USUAL_STRAIN_PER_END = 22.0
+STRAIN_PER_VIEW = 7.0
 CLEAR_SUPPORT = 0.72
 USUAL_SUPPORT = 0.42
 LEAST_POINTS = 20
@@ -52,7 +53,8 @@ class Trial:
     def is_doubtful(self) -> bool:
         """Whether a longer search is worth its time."""
         supports = [share for seen in self.observations for share in segment_supports(self.state, seen).values()]
-        strained = self.state.strain > USUAL_STRAIN_PER_END * max(len(self.end_scores), 1)
+        usual = USUAL_STRAIN_PER_END * len(self.end_scores) + STRAIN_PER_VIEW * len(self.observations)
+        strained = self.state.strain > usual
         unclear = min(self.end_scores.values(), default=0) < CLEAR_SUPPORT
         return (strained and unclear) or min(supports, default=0) < USUAL_SUPPORT
 
