@@ -8,7 +8,6 @@ from slicer.i18n import translate
 from slicer.ScriptedLoadableModule import (
     ScriptedLoadableModule,
     ScriptedLoadableModuleLogic,
-    ScriptedLoadableModuleTest,
     ScriptedLoadableModuleWidget,
 )
 
@@ -69,7 +68,8 @@ class SPSSMPartitionEditorWidget(ScriptedLoadableModuleWidget):
         self.editor.cleanup()
 
 
-class SPSSMPartitionEditorTest(ScriptedLoadableModuleTest):
+# Imported by name, the base class would be run as one more, empty test.
+class SPSSMPartitionEditorTest(slicer.ScriptedLoadableModule.ScriptedLoadableModuleTest):
     def runTest(self) -> None:
         for name in sorted(name for name in dir(self) if name.startswith("test_")):
             self.setUp()

@@ -1,6 +1,7 @@
 """What a person does with the editor, and what must come of it."""
 
 import logging
+import re
 import tempfile
 from collections.abc import Callable
 from functools import partial
@@ -35,7 +36,9 @@ def run(scenario: Callable[[User], None]) -> None:
     with tempfile.TemporaryDirectory() as folder:
         scenario(user := User(Path(folder)))
         user.settle()
-        assert not user.errors(), user.errors()
+        # unittest names each test on stderr, which Slicer logs as an error.
+        errors = [error for error in user.errors() if not re.fullmatch(r"test_\w+ \(\S+\) \.\.\. \w*\s*", error)]
+        assert not errors, errors
 
 
 def paint_head(user: User) -> None:
