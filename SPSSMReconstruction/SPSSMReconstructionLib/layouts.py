@@ -31,9 +31,11 @@ def register(layout_node: slicer.vtkMRMLLayoutNode) -> None:
     red, green, yellow = (_view("Slice", name) for name in CT_SLICES)
     top = _box("horizontal", red, _view("View", CT_3D, viewlabel="CT"))
     layouts[CT] = _box("vertical", top, _box("horizontal", green, yellow))
-    for number, description in layouts.items():
-        if not layout_node.IsLayoutDescription(number):
-            layout_node.AddLayoutDescription(number, description)
+    # Each change of the node would redraw all views.
+    with slicer.util.NodeModify(layout_node):
+        for number, description in layouts.items():
+            if not layout_node.IsLayoutDescription(number):
+                layout_node.AddLayoutDescription(number, description)
 
 
 def _view(kind: str, tag: str, **properties: str) -> str:

@@ -61,11 +61,11 @@ def start_up():
     import slicer
 
     path = Path(__file__).parents[2] / "SPSSMReconstruction" / "SPSSMReconstruction.py"
-    factory, began = slicer.app.moduleManager().factoryManager(), time.perf_counter()
+    factory, began, busy = slicer.app.moduleManager().factoryManager(), time.perf_counter(), time.thread_time()
     factory.registerModule(qt.QFileInfo(str(path)))
     factory.loadModules([path.stem])
     slicer.modules.SPSSMReconstructionInstance.register()
-    print(f"{MARK}start-up: {time.perf_counter() - began:.3f} s")
+    print(f"{MARK}start-up: {time.perf_counter() - began:.3f} s ({time.thread_time() - busy:.3f} s of CPU)")
 
 
 def main():
