@@ -27,7 +27,7 @@ class Contour:
     def __len__(self) -> int:
         return len(self.vertices)
 
-    def __getitem__(self, rows: np.ndarray) -> "Contour":
+    def __getitem__(self, rows: np.ndarray | slice) -> "Contour":
         return Contour(*(column[rows] for column in vars(self).values()))
 
 

@@ -30,7 +30,7 @@ def least_fragment(prior: ShapePrior, fragment: str) -> np.ndarray:
     return heights > heights.max() - LEAST_FRAGMENT_MM
 
 
-def ring_at(prior: ShapePrior, height: float) -> np.ndarray:
+def ring_at(prior: ShapePrior, height: float | np.floating) -> np.ndarray:
     """Indices of vertices round the shaft at this z of the mean."""
     return np.argsort(np.abs(prior.mean[:, 2] - height))[:16]
 

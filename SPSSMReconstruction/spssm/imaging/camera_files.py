@@ -1,5 +1,6 @@
 """Cameras from other programs: MayaCam 1.0 and 2.0, DLT, a plain matrix, RTK and Plastimatch."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from xml.etree import ElementTree
@@ -84,7 +85,7 @@ def write_mayacam(folder: Path | str, name: str, camera: Camera, image: np.ndarr
     low, high = float(image.min()), float(image.max())
     if low < 0 or high > 65535 or high < 16:
         resampled, high = (resampled - low) * (65535 / (high - low or 1)), 65535
-    blocks = {
+    blocks: dict[str, Iterable[Iterable[float]]] = {
         "image size": [[width, height]],
         "camera matrix": plain,
         "rotation": pose[:, :3],
@@ -164,7 +165,7 @@ def _rtk(text: str, size: tuple[int, int], conventions: Conventions) -> Camera:
     matrix = -np.array(projection.findtext("Matrix", "").split(), float)
     if matrix.size != 12:
         raise InputError("the projection's <Matrix> does not hold 12 numbers")
-    to_pixels = np.linalg.inv([[pixel_mm[0], 0, origin[0]], [0, pixel_mm[1], origin[1]], [0, 0, 1]])
+    to_pixels = np.linalg.inv(np.array([[pixel_mm[0], 0, origin[0]], [0, pixel_mm[1], origin[1]], [0, 0, 1]]))
 
     def parameter(name: str) -> float:
         return float(projection.findtext(name) or root.findtext(name) or 0)

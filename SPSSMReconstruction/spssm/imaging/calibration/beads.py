@@ -48,7 +48,7 @@ def find_beads(image: np.ndarray) -> Spots:
 
 def find_spots(image: np.ndarray, min_radius: float, max_radius: float, max_misfit: float = 0.12) -> Spots:
     """Every round spot with a sharp edge and a radius in this range, strongest first."""
-    pyramid = [np.asarray(image, np.float32)]
+    pyramid: list[np.ndarray] = [np.asarray(image, np.float32)]
     while 2 ** len(pyramid) * SCALES[0] < max_radius and min(pyramid[-1].shape) >= 32:
         even = pyramid[-1][: pyramid[-1].shape[0] // 2 * 2, : pyramid[-1].shape[1] // 2 * 2]
         pyramid.append((even[::2, ::2] + even[1::2, ::2] + even[::2, 1::2] + even[1::2, 1::2]) / 4)

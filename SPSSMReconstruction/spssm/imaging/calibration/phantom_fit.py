@@ -73,7 +73,8 @@ def calibrate(
 
     Each shot of a 3D phantom stands alone. The shots of a flat one are of one device, and are fitted together.
     """
-    matcher, calibrations, refused, plates = Matcher(beads), [], {}, {}
+    matcher, calibrations, refused = Matcher(beads), [], {}
+    plates: dict[Shot, np.ndarray] = {}
     for number, shot in enumerate(shots):
         progress(number / (len(shots) + 1), f"finding the beads in {shot.name}")
         try:
