@@ -1,5 +1,6 @@
 """What the reconstruction module costs in desktop Slicer: at start-up, in responsiveness, and against the command."""
 
+import argparse
 import itertools
 import statistics
 import subprocess
@@ -8,11 +9,10 @@ import tempfile
 import time
 from pathlib import Path
 
-REPEATS = 3
 MARK = "RESULT "
 
 
-def in_slicer():
+def in_slicer(repeats):
     """Runs inside Slicer."""
     import qt
     import slicer
@@ -31,7 +31,7 @@ def in_slicer():
                 write_model(user.folder / f"{bone}.npz", user.logic.model(bone)[1])
                 command += ["--model", f"{bone}={user.folder / bone}.npz"]
             rows = []
-            for _ in range(REPEATS):
+            for _ in range(repeats):
                 button, ticks, timer = user.open("fit").fitButton, [], qt.QTimer()
                 user.settle(1)
                 timer.connect("timeout()", lambda ticks=ticks: ticks.append((time.perf_counter(), time.thread_time())))
@@ -71,10 +71,11 @@ def start_up():
 def main():
     from support.desktop import MODULE_FOLDERS, run_slicer
 
-    for function, folders in (*[("start_up", ())] * REPEATS, ("in_slicer", MODULE_FOLDERS)):
-        run = run_slicer(
-            "--python-code", f"import runpy; runpy.run_path({__file__!r})['{function}']()", folders=folders
-        )
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--repeats", type=int, default=3)
+    repeats = parser.parse_args().repeats
+    for call, folders in (*[("['start_up']()", ())] * repeats, (f"['in_slicer']({repeats})", MODULE_FOLDERS)):
+        run = run_slicer("--python-code", f"import runpy; runpy.run_path({__file__!r}){call}", folders=folders)
         if run.returncode:
             sys.exit(run.stdout)
         print(*(line.removeprefix(MARK) for line in run.stdout.splitlines() if line.startswith(MARK)), sep="\n")
