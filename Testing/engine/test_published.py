@@ -121,7 +121,7 @@ def test_outlines_that_are_too_short_are_refused_and_not_answered_with_the_mean_
 def test_coefficients_stay_within_three_deviations():
     model = knee().models["femur"]
     stiff = replace(knee(), models={"femur": replace(model, deviations=model.deviations / 3)})
-    bone = OutlinedBone(mean_at_truth(stiff), "femur", "ssm")
+    bone = OutlinedBone(mean_at_truth(stiff), "femur")
     assert np.abs(bone.whole().coefficients).max() <= 3
 
 
