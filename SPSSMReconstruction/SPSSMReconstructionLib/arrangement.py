@@ -180,7 +180,7 @@ def _color(bone: Node, coloring: str, see_through: bool) -> None:
         return
     display.SetOpacity(0.6 if see_through or broken else 1.0)
     if coloring == "uncertainty" and mapped:
-        nodes.show_scale(bone, UNCERTAINTY, "95% within (mm)", UNCERTAINTY_MM, UNCERTAINTY_COLORS)
+        nodes.show_scale(bone, UNCERTAINTY, "± mm", UNCERTAINTY_MM, UNCERTAINTY_COLORS)
     elif coloring == "seen":
         nodes.show_scale(bone, SEEN, "Views", (0, 2), [(0.35, 0.4, 0.75), BONE_COLOR])
     elif coloring == "segments":

@@ -74,7 +74,7 @@ def start_comparison(fit: Fit, ct: Node | None, reference: Node | None, segment:
             node.GetDisplayNode().SetVisibility2D(True)
             if each.distances is not None:
                 limit = max(float(np.ceil(np.nanpercentile(np.abs(each.distances), 98))), 1.0)
-                nodes.show_scale(node, DISTANCE, "Distance (mm)", (-limit, limit), DISTANCE_COLORS)
+                nodes.show_scale(node, DISTANCE, "mm", (-limit, limit), DISTANCE_COLORS)
 
     return Job("spssm.analysis.ct_comparison:compare", arguments, done)
 

@@ -151,7 +151,6 @@ def show_scale(node: Node, array: str, title: str, limits: tuple[float, float], 
         legend.SetSize(0.2, 0.4)
         legend.SetPosition(0.95, 0.05)
         for text in (legend.GetTitleTextProperty(), legend.GetLabelTextProperty()):
-            text.SetFontSize(7)
             text.SetFontFamilyToArial()
 
 

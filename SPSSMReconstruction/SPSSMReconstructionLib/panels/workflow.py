@@ -52,6 +52,7 @@ class Workflow(VTKObservationMixin):
         layout.addStretch(1)
         self._working: Step = self.steps["images"]
         self.addObserver(self.scene, self.scene.StartCloseEvent, self._on_close)
+        self.addObserver(self.scene, self.scene.StartCloseEvent, self._remove_masks)
         self.addObserver(self.scene, self.scene.StartImportEvent, self._on_close)
         for event in (self.scene.NodeAddedEvent, self.scene.NodeRemovedEvent, self.scene.EndBatchProcessEvent):
             self.addObserver(self.scene, event, self.refresh_soon)
@@ -129,6 +130,10 @@ class Workflow(VTKObservationMixin):
                 self.chosen.disconnectGui(tag)
             self.removeObserver(self.chosen.parameterNode, vtk.vtkCommand.ModifiedEvent, self.refresh_soon)
             self.chosen = None
+
+    def _remove_masks(self, *event: Any) -> None:
+        """Slicer logs errors if a closing scene takes a segmentation's transform away first."""
+        nodes.remove(self.scene, nodes.find(self.scene, "masks"))
 
     def _on_close(self, *event: Any) -> None:
         self.bar.cancel()

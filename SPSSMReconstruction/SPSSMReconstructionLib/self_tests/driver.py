@@ -24,8 +24,9 @@ class Driver:
         slicer.util.selectModule("SPSSMReconstruction")
         self.widget = slicer.util.getModuleWidget("SPSSMReconstruction")
         self.workflow, self.logic, self.steps = self.widget.workflow, self.widget.logic, self.widget.steps
-        self._logged = slicer.app.errorLogModel().logEntryCount()
+        # The test runner's own lines reach the log as errors, and late.
         self.settle()
+        self._logged = slicer.app.errorLogModel().logEntryCount()
 
     @property
     def views(self) -> list[Radiograph]:

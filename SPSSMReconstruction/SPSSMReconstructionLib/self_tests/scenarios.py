@@ -165,7 +165,11 @@ def knee_from_files_to_oblique_ct(user: Driver) -> None:
     assert np.array_equal(user.logic.model("tibia")[1].modes, example.models["tibia"].modes)
     assert "agrees" in user.open("inspect").verdictLabel.text
     assert user.drawn("outline", user.fit.node, user.views[1].node) == [layouts.slot_name(1)]
-    user.press(user.open("ct").radiographsButton)
+    user.logic.newStudy()
+    ui = user.open("ct")
+    ui.simulationBox.collapsed = False
+    user.choose(ui.sideBox, "left")
+    user.press(ui.radiographsButton)
     assert len(user.views) == 3 and not fits(user.scene)
 
 

@@ -17,4 +17,5 @@ def test_every_self_test_runs_and_passes(module):
     run = run_slicer("--python-code", f"import slicer.testing; slicer.testing.runUnitTest([], '{module}')")
     assert run.returncode == 0, run.stdout
     # Slicer's runner also passes when it finds no test.
-    assert expected > 0 and f"Ran {expected} test" in run.stdout, run.stdout
+    ran = set(re.findall(r"^test_\w+(?= \()", run.stdout, re.MULTILINE))
+    assert len(ran) == expected > 0, run.stdout
