@@ -13,7 +13,7 @@ from spssm.imaging.calibration.phantom import Identified, plate_coordinates
 from spssm.imaging.calibration.phantom_fit import Calibration
 from spssm.imaging.calibration.results import RESIDUAL_GAIN, read_bead_discs
 from spssm.imaging.camera_files import Conventions
-from spssm.imaging.study_assembly import ViewSource, _filed_view, acquisition_from_tags
+from spssm.imaging.study_assembly import ViewSource, filed_view, acquisition_from_tags
 from SPSSMReconstructionLib import frames, nodes
 from SPSSMReconstructionLib.jobs import Job
 from SPSSMReconstructionLib.marks import style_markup
@@ -25,7 +25,7 @@ MOVED_PX = 0.05
 
 
 def camera_from_file(view: Radiograph, path: Path, conventions: Conventions) -> None:
-    given = _filed_view(Shot(view.name, view.image), ViewSource(path, conventions=conventions), path)
+    given = filed_view(Shot(view.name, view.image), ViewSource(path, conventions=conventions), path)
     _drop_beads(view)
     view.set_camera(given.camera, "file", path.name, discs=[] if given.ignored is None else read_bead_discs(path))
 

@@ -1,7 +1,9 @@
 """Reconstruct the bones of a study."""
 
 import argparse
+import importlib
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -36,12 +38,15 @@ def fit_choices(options: argparse.Namespace) -> dict[str, Any]:
 
 
 def run(options: argparse.Namespace) -> int:
-    from spssm import reconstruct, write_results
+    from spssm import reconstruct
     from spssm.storage import output_folder
 
     output_folder(options.out)
-    result = reconstruct(options.study, progress=show_progress, **fit_choices(options))
-    report = write_results(result, options.out)
+    with ThreadPoolExecutor(1) as helper:
+        # VTK loads while the fit runs.
+        output = helper.submit(importlib.import_module, "spssm.analysis.output")
+        result = reconstruct(options.study, progress=show_progress, **fit_choices(options))
+    report = output.result().write_results(result, options.out)
     print(f"Wrote the {result.study.side} {' and '.join(result.bones)} to {options.out}", *result.notes, sep="\n")
     if report["set_aside"]:
         print("Moved earlier files to", *report["set_aside"])

@@ -45,10 +45,10 @@ def _break_pulls(fit: Fit) -> list[tuple[str, Pulls]]:
 
 
 def _shading_steps(fit: Fit) -> int:
-    """More directions let shading carve hollows that no contour shows, which takes more steps."""
-    if all(sighting.bone in sighting.view.coverage for sighting in fit.sightings()):
-        return 3
-    return 4 if len(fit.bones) == 1 else 5 if len(fit.views) == 2 else 6
+    """The tibia has hollows that no contour shows. More views let shading carve them, which takes more steps."""
+    if "tibia" in fit.bones:
+        return 5 if len(fit.views) == 2 else 6
+    return 1 if all(sighting.bone in sighting.view.coverage for sighting in fit.sightings()) else 4
 
 
 def _outline_fit(fit: Fit, watch: Watcher, partitioned: bool) -> Fit:

@@ -40,8 +40,8 @@ def _mirrored(bone: str, placement: Placement, trial: Trial) -> Trial | None:
     views, prior = trial.fit.views, trial.state.prior
     seeker = Seeker(bone, prior.mirrored(), placement, views)
     # Two ends leave far less doubt about the pose than one.
-    most = 1 if len(trial.end_scores) == 2 else 3
-    rivals = seeker.near(Seeker(bone, prior, placement, views).end_poses(trial, MIRROR_TURNS_DEG), most)
+    turns, most = (MIRROR_TURNS_DEG[1::3], 1) if len(trial.end_scores) == 2 else (MIRROR_TURNS_DEG, 3)
+    rivals = seeker.near(Seeker(bone, prior, placement, views).end_poses(trial, turns), most)
     share = rivals[0].merit / max(trial.merit, 1) if rivals else 0
     if share <= 1 and (trial.is_doubtful or share > CLOSE):
         rivals = ranked(rivals + seeker.searched(thorough=False))

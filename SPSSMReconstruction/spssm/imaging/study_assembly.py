@@ -68,7 +68,7 @@ def assemble_study(
         shot = Shot(f"view-{number}", read_radiograph(source.path, source.frames), source.identified)
         with about(source.path):
             if source.camera_file:
-                views.append(_filed_view(shot, source, source.camera_file))
+                views.append(filed_view(shot, source, source.camera_file))
             elif fiducials is not None:
                 view, note = _fiducial_view(shot, source, fiducials)
                 views.append(view)
@@ -127,7 +127,7 @@ def pair_by_time(first: ViewSource, second: ViewSource) -> tuple[ViewSource, str
     return replace(second, frames=nearest, moment=first.moment), note
 
 
-def _filed_view(shot: Shot, source: ViewSource, file: Path) -> View:
+def filed_view(shot: Shot, source: ViewSource, file: Path) -> View:
     view = View(shot.image, read_camera(file, shot.size, source.conventions), shot.name, source.moment)
     discs = read_bead_discs(file)
     if len(discs):
