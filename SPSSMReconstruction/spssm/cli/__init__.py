@@ -5,6 +5,7 @@ Each other module here is a subcommand: its docstring is the help, and it has `a
 """
 
 import argparse
+import atexit
 import gc
 import importlib
 import io
@@ -23,8 +24,9 @@ BONE_NAMES = ("femur", "tibia")
 
 def main(arguments: Sequence[str] | None = None) -> int:
     prefer_one_blas_thread()
-    # Importing scipy and VTK makes many objects and no garbage.
+    # Importing scipy and VTK makes many objects and no garbage: sweeping them only slows start and exit.
     gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # On Windows a pipe takes only the local code page, and a path may hold any letter.
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -27,15 +27,17 @@ class Method:
 
 
 def bayesian_fit(fit: Fit, watch: Watcher) -> Fit:
-    stages = (*ALIGNING * (2 if fit.fragments or fit.corrections else 1), SHAPING)
     steps = _shading_steps(fit)
+    stages = (*ALIGNING * (2 if fit.fragments or fit.corrections else 1), SHAPING, *[CONCLUDING] * (0 if steps else 2))
     for done, stage in enumerate(stages, 1):
         reaches = fragment_reaches(fit, stage)
         fit = with_reaches(fit, reaches)
         fit = advanced(fit, stage, break_pulls(fit, reaches))
-        watch(0.2 * done / len(stages), fit)
+        watch(done / (len(stages) + 4 * steps), fit)
+    if not steps:
+        return fit
     for done, polished in enumerate(shaded(fit, steps, _break_pulls), 1):
-        watch(0.2 + 0.8 * done / steps, polished)
+        watch((len(stages) + 4 * done) / (len(stages) + 4 * steps), polished)
     last = advanced(polished, CONCLUDING, _break_pulls(polished)).posteriors
     return replace(polished, posteriors={bone: replace(last[bone], state=polished.bones[bone]) for bone in last})
 
@@ -45,10 +47,13 @@ def _break_pulls(fit: Fit) -> list[tuple[str, Pulls]]:
 
 
 def _shading_steps(fit: Fit) -> int:
-    """The tibia has hollows that no contour shows. More views let shading carve them, which takes more steps."""
+    """The tibia has hollows that no contour shows. More views let shading carve them, which takes more steps.
+
+    A femur that is masked in every view gains too little to be worth the time.
+    """
     if "tibia" in fit.bones:
         return 5 if len(fit.views) == 2 else 6
-    return 1 if all(sighting.bone in sighting.view.coverage for sighting in fit.sightings()) else 4
+    return 0 if all(sighting.bone in sighting.view.coverage for sighting in fit.sightings()) else 4
 
 
 def _outline_fit(fit: Fit, watch: Watcher, partitioned: bool) -> Fit:

@@ -16,7 +16,7 @@ SHAPING = Stage(MEDIUM, 1.5, 1.0)
 POLISHING = Stage(FINE, 1.0, 1.6)
 """Beside the shading, which sees the same edges, and tells inner ones apart better."""
 CONCLUDING = Stage(FINE, 0.8, 0.6)
-"""For the posterior, in which the edges stand for the shading too."""
+"""On edges alone. It gives the posterior, in which they stand for any shading too."""
 JUDGING = Stage(COARSE, 1.2, 1.0)
 
 
