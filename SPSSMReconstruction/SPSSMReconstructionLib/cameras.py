@@ -13,7 +13,7 @@ from spssm.imaging.calibration.phantom import Identified, plate_coordinates
 from spssm.imaging.calibration.phantom_fit import Calibration
 from spssm.imaging.calibration.results import RESIDUAL_GAIN, read_bead_discs
 from spssm.imaging.camera_files import Conventions
-from spssm.imaging.study_assembly import ViewSource, filed_view, acquisition_from_tags
+from spssm.imaging.study_assembly import ViewSource, acquisition_from_tags, filed_view
 from SPSSMReconstructionLib import frames, nodes
 from SPSSMReconstructionLib.jobs import Job
 from SPSSMReconstructionLib.marks import style_markup
