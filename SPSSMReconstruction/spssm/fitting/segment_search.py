@@ -28,7 +28,8 @@ SETTLING = (Stage(COARSE, 1.5, 1.0, 1.0), Stage(COARSE, 1.2, 1.0, 0.3))
 
 def with_segments_found(trial: Trial) -> Trial:
     """The best of the trial and of the other places that its small segments may have."""
-    for joint in trial.state.prior.small_joints:
+    # Inner joints first: a neck carries its head along, which is then sought from there.
+    for joint in reversed(trial.state.prior.small_joints):
         carried = joint.shares > 0.5
         others = (Trial(refined(trial.fit.anchored(at, 2), SETTLING)) for at in _other_places(trial.fit, carried))
         trial = ranked([trial, *others])[0]
