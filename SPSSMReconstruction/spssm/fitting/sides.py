@@ -18,6 +18,9 @@ def side_reasons(trials: Mapping[tuple[str, Placement], Trial], side: str) -> li
     """Swapping two cameras mirrors the bone between them, so the images cannot tell that from a wrong side."""
     pairs: dict[tuple[str, str], tuple[Trial, Trial]] = {}
     for (bone, placement), trial in trials.items():
+        # Femur and tibia share their side and their cameras, so one whole bone can settle it for both.
+        if any(not part[1] and part[0] != bone and _settles(*pair) for part, pair in pairs.items()):
+            continue
         if (bone, placement.fragment) not in pairs and (rival := _mirrored(bone, placement, trial)):
             pairs[bone, placement.fragment] = trial, rival
     other = "left" if side == "right" else "right"
@@ -34,6 +37,10 @@ def side_reasons(trials: Mapping[tuple[str, Placement], Trial], side: str) -> li
         for end, score in trial.end_scores.items()
         if rival.end_scores.get(end, 0) > score + END_MARGIN
     ]
+
+
+def _settles(trial: Trial, rival: Trial) -> bool:
+    return not trial.is_doubtful and rival.merit < CLOSE * trial.merit
 
 
 def _mirrored(bone: str, placement: Placement, trial: Trial) -> Trial | None:
