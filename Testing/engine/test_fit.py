@@ -101,6 +101,16 @@ def test_outlines_alone_are_enough(femur):
     assert upper_error(result, femur.truth["femur"]) < 1.5
 
 
+def test_a_rough_outline_guides_but_the_image_decides(hip):
+    def sketched(view):
+        lines = contour_lines(hip.truth["femur"], view.camera)[0]
+        return replace(view, rough_outlines={"femur": list(lines[::3] + 10)})
+
+    result = fitted(with_views(hip, map(sketched, hip.study.views)))
+    assert result.trusted
+    assert upper_error(result, hip.truth["femur"]) < 1.2
+
+
 def test_a_mask_that_ends_in_an_ignored_region_says_nothing_beyond_it(femur):
     def cut_short(view):
         rows = np.arange(view.image.shape[0])[:, None] + np.zeros(view.image.shape, int)
