@@ -8,8 +8,8 @@ from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
-from spssm.analysis.anatomy import across, direction
 from spssm.analysis.measurements import Measurement, measure
+from spssm.analysis.measurements.anatomy import across, direction
 from spssm.rigid import unit
 from spssm.shape.model_files import shipped_model
 from spssm.shape.surface import Surface

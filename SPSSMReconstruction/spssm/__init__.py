@@ -18,7 +18,7 @@ _HOMES = {
     "reconstruct": "fitting.reconstruction",
     "shipped_model": "shape.model_files",
     "write_model": "shape.model_files",
-    "write_results": "analysis.output",
+    "write_results": "analysis.results.output",
     "write_study": "imaging.study_files",
 }
 __all__ = list(_HOMES)

@@ -12,8 +12,8 @@ import numpy as np
 from vtkmodules.util.numpy_support import vtk_to_numpy
 from vtkmodules.vtkIOXML import vtkXMLPolyDataReader
 
+from spssm.analysis.confidence.uncertainty import MEASUREMENT_WIDENING, SURFACE_WIDENING
 from spssm.analysis.measurements import measure_surface
-from spssm.analysis.uncertainty import MEASUREMENT_WIDENING, SURFACE_WIDENING
 from spssm.shape.distance import Locator, even_samples
 from spssm.shape.surface_files import from_polydata, read_surface
 from support import DATA

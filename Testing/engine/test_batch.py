@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from spssm.analysis import batch
-from spssm.analysis.jobs import Workers, run_jobs
-from spssm.analysis.spreadsheets import write_table
+from spssm.analysis.cohorts import batch
+from spssm.analysis.cohorts.jobs import Workers, run_jobs
+from spssm.analysis.cohorts.spreadsheets import write_table
 from spssm.cli import main
 from support.cohorts import kill_a_worker, loopback_cluster, write_small_study
 from support.toy_jobs import squares

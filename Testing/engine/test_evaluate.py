@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from spssm.analysis.comparisons import matching, paired_tests, summary
-from spssm.analysis.experiments import EXPERIMENTS
+from spssm.analysis.cohorts.comparisons import matching, paired_tests, summary
+from spssm.analysis.cohorts.experiments import EXPERIMENTS
 from spssm.analysis.measurements import measure
 from spssm.cli import main
 from spssm.rigid import procrustes, transform_points

@@ -9,14 +9,14 @@ from vtkmodules.util.numpy_support import vtk_to_numpy
 from vtkmodules.vtkIOXML import vtkXMLPolyDataReader
 
 from spssm import reconstruct, write_results
-from spssm.analysis import output
+from spssm.analysis.confidence.next_shot import next_shot
 from spssm.analysis.examples import femur_example
 from spssm.analysis.folders import indexed_folder
 from spssm.analysis.measurements import measure
-from spssm.analysis.next_shot import next_shot
-from spssm.analysis.overlays import overlay_picture
-from spssm.analysis.rendering import Frame, shaded
-from spssm.analysis.report import report
+from spssm.analysis.results import output
+from spssm.analysis.results.overlays import overlay_picture
+from spssm.analysis.results.rendering import Frame, shaded
+from spssm.analysis.results.report import report
 from spssm.fitting.solver import Placement
 from spssm.imaging.camera import CameraUncertainty
 from spssm.rigid import turn_about

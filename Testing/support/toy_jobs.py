@@ -4,7 +4,7 @@ import os
 import time
 from functools import partial
 
-from spssm.analysis.jobs import Job
+from spssm.analysis.cohorts.jobs import Job
 
 
 def square(number, pause=0.0):

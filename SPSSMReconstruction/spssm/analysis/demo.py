@@ -7,7 +7,7 @@ from spssm import __version__
 from spssm.analysis.examples import femur_example
 from spssm.analysis.folders import indexed_folder
 from spssm.analysis.measurements import measure
-from spssm.analysis.output import write_results
+from spssm.analysis.results.output import write_results
 from spssm.fitting.reconstruction import reconstruct
 from spssm.imaging.study_files import write_study
 from spssm.progress import Progress, silent

@@ -62,7 +62,7 @@ def fit_for_display(
     from vtkmodules.util.numpy_support import vtk_to_numpy
     from vtkmodules.vtkIOXML import vtkXMLPolyDataReader
 
-    from spssm.analysis.output import fragment_surfaces, write_results
+    from spssm.analysis.results.output import fragment_surfaces, write_results
 
     watch = (lambda so_far: preview(displayed(so_far))) if preview else None
     result = reconstruct(study, models, partition, method, lambda done, step: progress(0.9 * done, step), watch)

@@ -27,8 +27,8 @@ def add_worker_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from spssm.analysis import batch
-    from spssm.analysis.jobs import Workers
+    from spssm.analysis.cohorts import batch
+    from spssm.analysis.cohorts.jobs import Workers
 
     def show(row: dict[str, Any], done: int, total: int) -> None:
         print(f"{done}/{total} {row['study']}: {row['status']}", row["reasons"] and f"({row['reasons']})", flush=True)

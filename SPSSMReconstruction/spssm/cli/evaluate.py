@@ -24,8 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> int:
-    from spssm.analysis.evaluation import Plan, evaluate
-    from spssm.analysis.jobs import Workers
+    from spssm.analysis.cohorts.evaluation import Plan, evaluate
+    from spssm.analysis.cohorts.jobs import Workers
 
     workers = Workers(options.workers, options.scheduler)
     plan = Plan(**{field.name: getattr(options, field.name) for field in fields(Plan)})

@@ -44,7 +44,7 @@ def run(options: argparse.Namespace) -> int:
     output_folder(options.out)
     with ThreadPoolExecutor(1) as helper:
         # VTK loads while the fit runs.
-        output = helper.submit(importlib.import_module, "spssm.analysis.output")
+        output = helper.submit(importlib.import_module, "spssm.analysis.results.output")
         result = reconstruct(options.study, progress=show_progress, **fit_choices(options))
     report = output.result().write_results(result, options.out)
     print(f"Wrote the {result.study.side} {' and '.join(result.bones)} to {options.out}", *result.notes, sep="\n")

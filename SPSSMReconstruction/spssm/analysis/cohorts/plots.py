@@ -5,7 +5,7 @@ from itertools import cycle
 
 import numpy as np
 
-from spssm.analysis.comparisons import Row, distinct, matching
+from spssm.analysis.cohorts.comparisons import Row, distinct, matching
 
 WIDTH, HEIGHT = 760, 420
 LEFT, RIGHT, TOP, BOTTOM = 60, 740, 70, 380

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from spssm.analysis.anatomy import (
+from spssm.analysis.measurements.anatomy import (
     Anatomy,
     Definition,
     Reading,

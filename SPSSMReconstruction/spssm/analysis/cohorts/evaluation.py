@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from spssm import __version__
-from spssm.analysis.comparisons import SUMMARY_COLUMNS, TEST_COLUMNS, paired_tests, summary
-from spssm.analysis.experiments import EXPERIMENTS, Scene, suitable_experiments
+from spssm.analysis.cohorts.comparisons import SUMMARY_COLUMNS, TEST_COLUMNS, paired_tests, summary
+from spssm.analysis.cohorts.experiments import EXPERIMENTS, Scene, suitable_experiments
+from spssm.analysis.cohorts.jobs import Answer, Job, Workers, fingerprint, run_jobs
+from spssm.analysis.cohorts.plots import error_plot
+from spssm.analysis.cohorts.spreadsheets import write_table
 from spssm.analysis.folders import indexed_folder
-from spssm.analysis.jobs import Answer, Job, Workers, fingerprint, run_jobs
-from spssm.analysis.plots import error_plot
 from spssm.analysis.setups import simulated_study
-from spssm.analysis.spreadsheets import write_table
 from spssm.errors import InputError
 from spssm.fitting.methods import method_named
 from spssm.fitting.published.limits import LEAST_SHAPES, NEED_MASKS

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from spssm.analysis.figures import bone_figures, color_key, swatch
+from spssm.analysis.confidence.uncertainty import Margins
 from spssm.analysis.measurements import DEFINITIONS
-from spssm.analysis.uncertainty import Margins
+from spssm.analysis.results.figures import bone_figures, color_key, swatch
 from spssm.fitting.result import BoneResult, Reconstruction
 from spssm.imaging.study import View
 

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from spssm import __version__
+from spssm.analysis.cohorts.jobs import Answer, Job, Workers, fingerprint, run_jobs
+from spssm.analysis.cohorts.spreadsheets import write_table
 from spssm.analysis.folders import indexed_folder, set_aside
-from spssm.analysis.jobs import Answer, Job, Workers, fingerprint, run_jobs
 from spssm.analysis.measurements import DEFINITIONS
-from spssm.analysis.output import REPORT, write_results
-from spssm.analysis.spreadsheets import write_table
+from spssm.analysis.results.output import REPORT, write_results
 from spssm.errors import InputError
 from spssm.fitting.methods import method_named
 from spssm.fitting.reconstruction import reconstruct

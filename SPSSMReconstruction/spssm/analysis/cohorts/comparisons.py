@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtr
 
-from spssm.analysis.experiments import EXPERIMENTS
+from spssm.analysis.cohorts.experiments import EXPERIMENTS
 
 SUMMARY_COLUMNS = (
     *("experiment", "bone", "condition", "method", "fits", "not_trusted", "failed"),

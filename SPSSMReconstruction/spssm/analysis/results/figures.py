@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from spssm.analysis.anatomy import across, direction
-from spssm.analysis.rendering import Frame, shaded
-from spssm.analysis.uncertainty import Margins
+from spssm.analysis.confidence.uncertainty import Margins
+from spssm.analysis.measurements.anatomy import across, direction
+from spssm.analysis.results.rendering import Frame, shaded
 from spssm.fitting.result import BoneResult
 from spssm.rigid import transform_points
 

@@ -10,13 +10,13 @@ from vtkmodules.util.numpy_support import numpy_to_vtk
 from vtkmodules.vtkCommonCore import vtkStringArray
 from vtkmodules.vtkIOXML import vtkXMLPolyDataWriter
 
-from spssm.analysis.figures import data_url
+from spssm.analysis.confidence.next_shot import next_shot
+from spssm.analysis.confidence.uncertainty import Margins, margins
 from spssm.analysis.folders import indexed_folder
-from spssm.analysis.next_shot import next_shot
-from spssm.analysis.overlays import overlay_picture
-from spssm.analysis.page import bone_sections, report_page
-from spssm.analysis.report import report
-from spssm.analysis.uncertainty import Margins, margins
+from spssm.analysis.results.figures import data_url
+from spssm.analysis.results.overlays import overlay_picture
+from spssm.analysis.results.page import bone_sections, report_page
+from spssm.analysis.results.report import report
 from spssm.fitting.result import BoneResult, Reconstruction
 from spssm.shape.deformities import fractured
 from spssm.shape.surface import Surface

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from spssm import __version__
+from spssm.analysis.confidence.next_shot import Shot
+from spssm.analysis.confidence.uncertainty import Margins
+from spssm.analysis.confidence.withholding import withheld_measurements
 from spssm.analysis.measurements import DEFINITIONS, measure
-from spssm.analysis.next_shot import Shot
-from spssm.analysis.uncertainty import Margins
-from spssm.analysis.withholding import withheld_measurements
 from spssm.fitting.fractures import displacement
 from spssm.fitting.result import BoneResult, Reconstruction
 from spssm.fitting.solver import Placement

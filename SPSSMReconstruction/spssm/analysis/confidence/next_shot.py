@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spssm.analysis.withholding import in_view
+from spssm.analysis.confidence.withholding import in_view
 from spssm.fitting.result import BoneResult, Reconstruction
 from spssm.rigid import unit
 

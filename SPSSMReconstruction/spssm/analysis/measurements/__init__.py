@@ -6,9 +6,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from spssm.analysis.anatomy import Definition, Part
-from spssm.analysis.femur_measurements import FEMUR_DEFINITIONS, Femur, femur_parts
-from spssm.analysis.tibia_measurements import TIBIA_DEFINITIONS, Tibia, tibia_parts
+from spssm.analysis.measurements.anatomy import Definition, Part
+from spssm.analysis.measurements.femur import FEMUR_DEFINITIONS, Femur, femur_parts
+from spssm.analysis.measurements.tibia import TIBIA_DEFINITIONS, Tibia, tibia_parts
 from spssm.shape.model import ShapeModel
 from spssm.shape.model_files import shipped_model
 from spssm.shape.registration import has_shipped_mesh, identify, places_on_shipped

@@ -1,0 +1,1 @@
+"""Many fits at once: batches of studies, and the papers' experiments."""

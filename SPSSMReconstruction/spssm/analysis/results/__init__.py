@@ -1,0 +1,1 @@
+"""A reconstruction as files: surfaces, overlays, report.json and report.html."""
