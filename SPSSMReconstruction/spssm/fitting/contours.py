@@ -34,7 +34,7 @@ class Contour:
 def grazing_edges(facing: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Where `facing` (V,) changes sign: the nearer vertex, each once; the edge's other end; and how far towards it."""
     front = facing < 0
-    first, second = edges[front[edges[:, 0]] != front[edges[:, 1]]].T
+    first, second = edges.compress(np.not_equal(*front.take(edges).T), axis=0).T
     swap = np.abs(facing[first]) > np.abs(facing[second])
     near, kept = np.unique(np.where(swap, second, first), return_index=True)
     far = np.where(swap, first, second)[kept]

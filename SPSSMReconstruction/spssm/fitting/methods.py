@@ -1,13 +1,14 @@
 """The default method, and the published ones that it is measured against."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 from spssm.errors import InputError
 from spssm.fitting.fractures import break_pulls, fragment_reaches, with_reaches
+from spssm.fitting.observation import Stage
 from spssm.fitting.problem import Fit
-from spssm.fitting.refinement import ALIGNING, CONCLUDING, POLISHING, SHAPING, advanced
+from spssm.fitting.refinement import ALIGNING, CONCLUDING, POLISHING, SHAPING, advanced, all_pulls
 from spssm.fitting.shading_fit import shaded
 from spssm.fitting.solver import Pulls
 
@@ -34,16 +35,14 @@ def bayesian_fit(fit: Fit, watch: Watcher) -> Fit:
         fit = with_reaches(fit, reaches)
         fit = advanced(fit, stage, break_pulls(fit, reaches))
         watch(done / (len(stages) + 4 * steps), fit)
-    if not steps:
-        return fit
-    for done, polished in enumerate(shaded(fit, steps, _break_pulls), 1):
-        watch((len(stages) + 4 * done) / (len(stages) + 4 * steps), polished)
-    last = advanced(polished, CONCLUDING, _break_pulls(polished)).posteriors
-    return replace(polished, posteriors={bone: replace(last[bone], state=polished.bones[bone]) for bone in last})
+    polishing = shaded(fit, steps, partial(_pulls, stage=POLISHING)) if steps else ()
+    for done, fit in enumerate(polishing, 1):
+        watch((len(stages) + 4 * done) / (len(stages) + 4 * steps), fit)
+    return fit.with_posteriors(_pulls(fit, CONCLUDING))
 
 
-def _break_pulls(fit: Fit) -> list[tuple[str, Pulls]]:
-    return break_pulls(fit, fragment_reaches(fit, POLISHING))
+def _pulls(fit: Fit, stage: Stage) -> list[tuple[str, Pulls]]:
+    return [*all_pulls(fit, stage), *break_pulls(fit, fragment_reaches(fit, POLISHING))]
 
 
 def _shading_steps(fit: Fit) -> int:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import cho_solve, solve_triangular
 
 from spssm.fitting.solver import BoneState, NormalEquations, Placement, Pulls, design_rows
 from spssm.rigid import transform_points
@@ -19,8 +18,8 @@ class Posterior:
 
     def draws(self, count: int, seed: int = 0) -> list[BoneState]:
         """Shapes and poses that explain the images about as well as the fit does."""
-        (upper, _), random = self.equations.factor, np.random.default_rng(seed)
-        steps = solve_triangular(upper, random.standard_normal((len(upper), count)), check_finite=False)
+        root, random = self.equations.root, np.random.default_rng(seed)
+        steps = root.coloured(random.standard_normal((len(root), count)))
         steps += self._camera_effects() @ random.standard_normal((len(self.camera_precision), count))
         return [self.state.stepped(step, self.equations.centres) for step in steps.T]
 
@@ -29,9 +28,8 @@ class Posterior:
         points = transform_points(self.state.poses[placement], self.state.surface.vertices[vertices])
         pulls = Pulls(placement, vertices, points, directions, np.zeros(len(points)), np.ones(len(points)))
         rows = design_rows(self.state, [pulls], self.equations.centres, {})[:, :-1]
-        own = solve_triangular(self.equations.factor[0], rows.T, trans="T", check_finite=False).T
-        return np.hstack([own, rows @ self._camera_effects()])
+        return np.hstack([self.equations.root.whitened(rows.T).T, rows @ self._camera_effects()])
 
     def _camera_effects(self) -> np.ndarray:
         roots = np.linalg.cholesky(np.linalg.inv(self.camera_precision))
-        return cho_solve(self.equations.factor, self.equations.coupling @ roots, check_finite=False)
+        return self.equations.root.solved(self.equations.coupling @ roots)

@@ -8,7 +8,16 @@ import numpy as np
 from spssm.fitting.contours import Contour, occluding_contour
 from spssm.fitting.evidence import ViewEvidence
 from spssm.fitting.posterior import Posterior
-from spssm.fitting.solver import BoneState, CameraCorrection, Placement, Pulls, normal_equations, solve
+from spssm.fitting.solver import (
+    BoneState,
+    CameraCorrection,
+    NormalEquations,
+    Placement,
+    Pulls,
+    camera_precision,
+    normal_equations,
+    solve,
+)
 from spssm.imaging.camera import Camera
 from spssm.rigid import transform_points, unit
 
@@ -41,7 +50,7 @@ class Fit:
     fragments: Mapping[tuple[str, str], np.ndarray] = field(default_factory=dict)
     """Per bone and fragment, the vertices (V,) that it holds."""
     posteriors: Mapping[str, Posterior] = field(default_factory=dict)
-    """As of the last step."""
+    """Of a finished fit by the default method."""
 
     @classmethod
     def begin(cls, views: Sequence[ViewEvidence], bones: Mapping[str, BoneState]) -> "Fit":
@@ -82,18 +91,23 @@ class Fit:
     def at_detail(self, detail: int) -> "Fit":
         return replace(self, bones={bone: state.at_detail(detail) for bone, state in self.bones.items()})
 
-    def stepped(self, pulls: Sequence[tuple[str, Pulls]], freedom: float = 0.0) -> "Fit":
-        equations = {
+    def equations(self, pulls: Sequence[tuple[str, Pulls]], freedom: float = 0.0) -> dict[str, NormalEquations]:
+        return {
             bone: normal_equations(state, [pull for name, pull in pulls if name == bone], self.corrections, freedom)
             for bone, state in self.bones.items()
         }
-        steps, corrections, precision = solve(list(equations.values()), self.corrections)
-        bones = {
-            bone: state.stepped(step, equations[bone].centres)
-            for (bone, state), step in zip(self.bones.items(), steps, strict=True)
-        }
-        posteriors = {bone: Posterior(state, equations[bone], precision) for bone, state in bones.items()}
-        return replace(self, bones=bones, corrections=corrections, posteriors=posteriors)
+
+    def stepped(self, pulls: Sequence[tuple[str, Pulls]], freedom: float = 0.0) -> "Fit":
+        equations = self.equations(pulls, freedom)
+        steps, corrections = solve(equations, self.corrections)
+        bones = {bone: state.stepped(steps[bone], equations[bone].centres) for bone, state in self.bones.items()}
+        return replace(self, bones=bones, corrections=corrections)
+
+    def with_posteriors(self, pulls: Sequence[tuple[str, Pulls]]) -> "Fit":
+        equations = self.equations(pulls)
+        precision = camera_precision(equations.values())
+        posteriors = {bone: Posterior(state, equations[bone], precision) for bone, state in self.bones.items()}
+        return replace(self, posteriors=posteriors)
 
     def anchor_pulls(self, anchor: Anchor) -> tuple[str, Pulls]:
         sighting = anchor.sighting

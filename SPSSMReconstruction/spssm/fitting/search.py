@@ -6,8 +6,10 @@ import numpy as np
 from scipy import ndimage
 
 from spssm.fitting.evidence import ViewEvidence
+from spssm.fitting.ranking import best_unlike
 from spssm.fitting.shafts import Axis, shaft_axes
 from spssm.fitting.templates import LOOSE, SLIDES_MM, TIGHT, Candidate, EndTemplate, jitters
+from spssm.rigid import unit
 
 AXES = 10
 WEAKEST_AXIS = 0.1
@@ -19,12 +21,12 @@ CLIMB_MM = (4.0, 3.0, 3.0, 2.0, 2.0, 1.5, 1.0)
 def swept(templates: Sequence[EndTemplate], views: Sequence[ViewEvidence]) -> list[Candidate]:
     """The best places along the shafts that the views show."""
     shafts = [view.search_maps(templates[0].bone).shafts for view in views]
-    axes = shaft_axes([view.camera for view in views], shafts)[: AXES + 2 * len(views)]
+    axes = shaft_axes([view.camera for view in views], shafts, AXES + 2 * len(views))
     axes = [axis for axis in axes if axis.strength > WEAKEST_AXIS * axes[0].strength]
     found = []
     for template in templates:
         rough = [each for axis in axes for sign in (1, -1) for each in _sweep(template, axis, sign, views)]
-        found += climbed(distinct(rough, 12, 35)[:CLIMBERS], views)
+        found += climbed(distinct(rough, 12, 35, CLIMBERS), views)
     return distinct(found, 8, 20)
 
 
@@ -32,16 +34,19 @@ def seeded(template: EndTemplate, poses: np.ndarray, views: Sequence[ViewEvidenc
     """The best places near rough poses (N, 4, 4)."""
     poses = poses[sum(template.in_view(poses, view) for view in views) >= min(2, len(views))]
     rough = [Candidate(template, {view.index: pose for view in views}, 0.0) for pose in poses]
-    return distinct(climbed(distinct(climbed(rough, views, (8.0, 6.0, 4.0)), 6, 12)[:CLIMBERS], views), 8, 20)
+    return distinct(climbed(distinct(climbed(rough, views, (8.0, 6.0, 4.0)), 6, 12, CLIMBERS), views), 8, 20)
 
 
-def distinct(candidates: Sequence[Candidate], mm: float, degrees: float) -> list[Candidate]:
+def distinct(candidates: Sequence[Candidate], mm: float, degrees: float, most: int = 2 * CLIMBERS) -> list[Candidate]:
     """Best first, without near repeats."""
-    kept: list[Candidate] = []
-    for candidate in sorted(candidates, key=lambda each: -each.reward):
-        if len(kept) < 2 * CLIMBERS and not any(candidate.is_like(other, mm, degrees) for other in kept):
-            kept.append(candidate)
-    return kept
+    ends, centres = np.array([each.template.end for each in candidates]), np.array([each.centre for each in candidates])
+    rotations = unit(np.reshape([each.pose[:3, :3] for each in candidates], (-1, 3, 3))).reshape(-1, 9)
+
+    def like(row: int) -> np.ndarray:
+        near = (ends == ends[row]) & (np.linalg.norm(centres - centres[row], axis=1) <= mm)
+        return near & ((rotations @ rotations[row] - 1) / 2 > np.cos(np.radians(degrees)))
+
+    return [candidates[row] for row in best_unlike(np.array([each.reward for each in candidates]), like, most)]
 
 
 def climbed(

@@ -8,13 +8,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import numpy as np
-from scipy.linalg import cho_solve
-from scipy.linalg.blas import strsv
 from scipy.sparse.linalg import LinearOperator, cg
 
-from spssm.fitting.prior import MEDIUM
+from spssm.fitting.prior import FINE, MEDIUM
 from spssm.fitting.problem import Fit
-from spssm.fitting.refinement import POLISHING, all_pulls
 from spssm.fitting.residual_field import gaussian_basis
 from spssm.fitting.shading import Patch, Shading, band_pass, cut_patch, linearised
 from spssm.fitting.solver import POSE_STEP, BoneState, NormalEquations, Pulls, motion_rows
@@ -48,21 +45,21 @@ class Cortex:
         return outer.with_vertices(outer.vertices - self.thickness[:, None] * unit(normals))
 
 
-def shaded(fit: Fit, steps: int, extra: Callable[[Fit], list[tuple[str, Pulls]]]) -> Iterator[Fit]:
-    """The fit after each step. `extra` gives pulls beside those of the views."""
+def shaded(fit: Fit, steps: int, pulls: Callable[[Fit], list[tuple[str, Pulls]]]) -> Iterator[Fit]:
+    """The fit after each step on its shading and its `pulls`."""
     patches = [patch for sighting in fit.sightings() if (patch := cut_patch(fit, sighting))]
     cortices = {bone: Cortex(state) for bone, state in fit.bones.items()}
-    fit = fit.at_detail(POLISHING.detail)
+    fit = fit.at_detail(FINE)
     for step in range(steps):
-        posteriors = fit.stepped([*all_pulls(fit, POLISHING), *extra(fit)]).posteriors
+        equations = fit.equations(pulls(fit))
         shells = {bone: (state.surface, cortices[bone].inner(state.surface)) for bone, state in fit.bones.items()}
         shadings = [_shading(fit, patch, shells) for patch in patches]
         bones = {}
         for bone, state in fit.bones.items():
-            own, equations = [each for each in shadings if each.patch.sighting.bone == bone], posteriors[bone].equations
-            change = _joint_step(state, equations, cortices[bone], own) * (STRIDE if 0 < step < steps - 1 else 1)
-            bones[bone] = state.stepped(change, equations.centres)
-        fit = replace(fit, bones=bones, posteriors={b: replace(posteriors[b], state=s) for b, s in bones.items()})
+            own = [each for each in shadings if each.patch.sighting.bone == bone]
+            change = _joint_step(state, equations[bone], cortices[bone], own) * (STRIDE if 0 < step < steps - 1 else 1)
+            bones[bone] = state.stepped(change, equations[bone].centres)
+        fit = replace(fit, bones=bones)
         yield fit
 
 
@@ -78,9 +75,9 @@ def _shading(fit: Fit, patch: Patch, shells: dict[str, tuple[Surface, Surface]])
 def _joint_step(state: BoneState, equations: NormalEquations, cortex: Cortex, shadings: list[Shading]) -> np.ndarray:
     """The step in shape and poses. It also moves `cortex`."""
     if not shadings:
-        return cho_solve(equations.factor, equations.gradient)
+        return equations.root.solved(equations.gradient)
     used = np.flatnonzero(sum(np.diff(each.by_surface.indptr) for each in shadings))
-    normals, count, upper = state.surface.normals[used], len(state.parameters), equations.factor[0].astype(np.float32)
+    normals, count, root = state.surface.normals[used], len(state.parameters), equations.root
     smooth = state.prior.count(MEDIUM)
     by_shape, by_detail = state.prior.derivatives(state.parameters[:smooth], used, normals), state.prior.fine[used]
     by_thickness = cortex.basis[used] * cortex.thickness[used, None]
@@ -91,7 +88,7 @@ def _joint_step(state: BoneState, equations: NormalEquations, cortex: Cortex, sh
         arms = transform_points(pose, state.surface.vertices[used]) - equations.centres[placement]
         by_pose = (motion_rows(arms, normals @ pose[:3, :3].T) * POSE_STEP).astype(np.float32)
         terms.append((each, each.by_surface[:, used], each.by_cortex[:, used], by_pose, slice(column, column + 6)))
-    own = len(upper)
+    own = len(root)
 
     def pulled_back(images: list[np.ndarray]) -> np.ndarray:
         """Jᵀ W images, in unknowns that the edges' factor has whitened."""
@@ -102,10 +99,10 @@ def _joint_step(state: BoneState, equations: NormalEquations, cortex: Cortex, sh
             total[columns] += forces @ by_pose
             outward, thicker = outward + forces, thicker + by_cortex.T @ pixels
         total[:smooth], total[smooth:count] = outward @ by_shape, outward @ by_detail
-        return np.concatenate([strsv(upper, total, trans=1), thicker @ by_thickness])
+        return np.concatenate([root.whitened(total), thicker @ by_thickness])
 
     def hessian_times(whitened: np.ndarray) -> np.ndarray:
-        step = strsv(upper, whitened[:own]).astype(np.float32)
+        step = root.coloured(whitened[:own]).astype(np.float32)
         outward, thicker = (
             by_shape @ step[:smooth] + by_detail @ step[smooth:count],
             by_thickness @ whitened[own:].astype(np.float32),
@@ -118,9 +115,9 @@ def _joint_step(state: BoneState, equations: NormalEquations, cortex: Cortex, sh
         ]
         return whitened + pulled_back(images)
 
-    gradient = np.concatenate([strsv(upper, equations.gradient, trans=1), -cortex.parameters])
+    gradient = np.concatenate([root.whitened(equations.gradient), -cortex.parameters])
     gradient += pulled_back([each.residual for each in shadings])
     operator = LinearOperator((len(gradient),) * 2, hessian_times, dtype=float)
     solution = cg(operator, gradient, rtol=0.02, maxiter=CONJUGATE_STEPS)[0]
     cortex.parameters += solution[own:].astype(np.float32)
-    return strsv(upper, solution[:own])
+    return root.coloured(solution[:own])

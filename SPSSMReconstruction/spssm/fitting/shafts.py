@@ -1,12 +1,12 @@
 """Bone shafts in one image, and their axes in space."""
 
 from dataclasses import dataclass
-from itertools import combinations
 
 import numpy as np
 from scipy import ndimage
 
 from spssm.fitting.gradients import Raster, resized
+from spssm.fitting.ranking import best_unlike
 from spssm.imaging.camera import Camera
 from spssm.rigid import unit
 
@@ -100,49 +100,44 @@ def find_shafts(edges: OrientedEdges) -> list[Shaft]:
     return shafts
 
 
-def shaft_axes(cameras: list[Camera], shafts: list[list[Shaft]]) -> list[Axis]:
+def shaft_axes(cameras: list[Camera], shafts: list[list[Shaft]], most: int) -> list[Axis]:
     """Each shaft and its source span a plane, and two planes meet in an axis. Likeliest first, without repeats."""
-    found = []
-    for first, second in combinations(range(len(cameras)), 2):
-        for one in shafts[first]:
-            for other in shafts[second]:
-                strength = np.sqrt(
-                    one.strength / shafts[first][0].strength * other.strength / shafts[second][0].strength
-                )
-                found += _common_axis((cameras[first], cameras[second]), (one, other), strength)
-    axes: list[Axis] = []
-    for axis in sorted(found, key=lambda axis: -axis.strength):
-        if not any(_alike(axis, kept) for kept in axes):
-            axes.append(axis)
-    return axes
-
-
-def _common_axis(cameras: tuple[Camera, Camera], shafts: tuple[Shaft, Shaft], strength: float) -> list[Axis]:
-    rays = np.array([camera.rays(shaft.ends) for camera, shaft in zip(cameras, shafts, strict=True)])
-    sources = np.array([camera.source for camera in cameras])
-    normals = unit(np.cross(rays[:, 0], rays[:, 1]))
-    direction = np.cross(*normals)
-    opening = np.linalg.norm(direction)
-    if opening < 0.1:
+    views = np.repeat(np.arange(len(shafts)), [len(own) for own in shafts])
+    pairs = np.argwhere(views[:, None] < views)
+    if not len(pairs):
         return []
-    direction /= opening
-    baseline = sources[::-1] - sources
-    depths = np.einsum("vd,vd->v", baseline, normals[::-1])[:, None] / np.einsum("ved,vd->ve", rays, normals[::-1])
-    if not (depths > 50).all():
-        return []
-    ends = sources[:, None] + depths[..., None] * rays
-    spans = np.sort(ends @ direction)
-    overlap = spans[:, 1].min() - spans[:, 0].max()
-    if overlap < -120 or np.ptp(spans) > 400:
-        return []
-    agreement = np.clip(0.5 + overlap / 120, 0.15, 1) * min(1, opening / 0.7) ** 0.5
-    return [Axis(ends.mean(axis=(0, 1)), direction, strength * agreement)]
+    rays = np.array([camera.rays(shaft.ends) for camera, own in zip(cameras, shafts, strict=True) for shaft in own])
+    sources = np.array([camera.source for camera in cameras])[views]
+    shares = np.array([shaft.strength / own[0].strength for own in shafts for shaft in own])
+    points, directions, agreement = _common_axes(sources[pairs], rays[pairs])
+    strengths = agreement * np.sqrt(shares[pairs].prod(axis=1))
+
+    def like(row: int) -> np.ndarray:
+        apart = points - points[row]
+        near = (np.linalg.norm(np.cross(apart, directions), axis=1) < 5) & (np.linalg.norm(apart, axis=1) < 80)
+        return near & (np.abs(directions @ directions[row]) > np.cos(np.radians(5)))
+
+    best = best_unlike(np.where(strengths > 0, strengths, -np.inf), like, most)
+    return [Axis(points[row], directions[row], strengths[row]) for row in best]
 
 
-def _alike(one: Axis, other: Axis) -> bool:
-    apart = other.point - one.point
-    near = np.linalg.norm(np.cross(apart, one.direction)) < 5 and np.linalg.norm(apart) < 80
-    return bool(near and abs(one.direction @ other.direction) > np.cos(np.radians(5)))
+def _common_axes(sources: np.ndarray, rays: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For pairs of sources (P, 2, 3) and rays to their shafts' ends (P, 2, 2, 3): points, directions and agreement.
+
+    The agreement is from 0, where the two cannot be one shaft, to 1.
+    """
+    normals = unit(np.cross(rays[:, :, 0], rays[:, :, 1]))
+    crossing = np.cross(normals[:, 0], normals[:, 1])
+    opening, directions = np.linalg.norm(crossing, axis=1), unit(crossing)
+    to_plane = np.einsum("pvd,pvd->pv", sources[:, ::-1] - sources, normals[:, ::-1])
+    approach = np.einsum("pved,pvd->pve", rays, normals[:, ::-1])
+    depths = to_plane[..., None] / np.copysign(np.maximum(np.abs(approach), 1e-9), approach)
+    ends = sources[:, :, None] + depths[..., None] * rays
+    spans = np.sort(np.einsum("pved,pd->pve", ends, directions))
+    overlap = spans[..., 1].min(axis=1) - spans[..., 0].max(axis=1)
+    possible = (opening >= 0.1) & (depths > 50).all(axis=(1, 2)) & (overlap >= -120) & (np.ptp(spans, (1, 2)) <= 400)
+    agreement = np.clip(0.5 + overlap / 120, 0.15, 1) * np.minimum(1, opening / 0.7) ** 0.5
+    return ends.mean(axis=(1, 2)), directions, agreement * possible
 
 
 def _midway_strength(strength: np.ndarray) -> np.ndarray:

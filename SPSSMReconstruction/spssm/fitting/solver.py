@@ -1,13 +1,12 @@
 """Gauss-Newton steps on the one least-squares problem: shapes, poses, and corrections to rough cameras."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
-from scipy.linalg.blas import dsyrk
+from scipy.linalg import cholesky, solve_triangular
 
 from spssm.fitting.prior import COARSE, ShapePrior
 from spssm.imaging.camera import CameraUncertainty
@@ -16,6 +15,7 @@ from spssm.shape.surface import Surface
 
 POSE_STEP = np.array([0.2, 0.2, 0.2, 20.0, 20.0, 20.0])
 """Poses have no prior, but one step is damped to about this many radians and mm."""
+GRAM_ROWS = 2000
 
 
 class Placement(NamedTuple):
@@ -93,12 +93,43 @@ class CameraCorrection:
 
 
 @dataclass(frozen=True, eq=False)
+class HessianRoot:
+    """U in Hessian = UᵀU. An unknown that no pull touches keeps its prior, so only the touched ones need a matrix."""
+
+    touched: np.ndarray
+    upper: np.ndarray
+    """Their Cholesky factor."""
+    prior_roots: np.ndarray
+    """The diagonal, for the others."""
+
+    def __len__(self) -> int:
+        return len(self.prior_roots)
+
+    def whitened(self, forces: np.ndarray) -> np.ndarray:
+        """U⁻ᵀ forces, for a vector or for columns."""
+        return self._divided(forces, "T")
+
+    def coloured(self, white: np.ndarray) -> np.ndarray:
+        """U⁻¹ white. It turns standard normal values into a draw from the posterior."""
+        return self._divided(white, "N")
+
+    def solved(self, forces: np.ndarray) -> np.ndarray:
+        return self.coloured(self.whitened(forces))
+
+    def _divided(self, values: np.ndarray, transpose: str) -> np.ndarray:
+        result = (values.T / self.prior_roots).T
+        if result.size:
+            result[self.touched] = solve_triangular(self.upper, values[self.touched], transpose, check_finite=False)
+        return result
+
+
+@dataclass(frozen=True, eq=False)
 class NormalEquations:
     """One bone's share. Its unknowns are the shape parameters, then six per pose; cameras couple the bones."""
 
     centres: Mapping[Placement, np.ndarray]
-    factor: tuple[np.ndarray, bool]
-    """Cholesky factor of the Hessian, which is the posterior precision given the cameras."""
+    root: HessianRoot
+    """The Hessian is the posterior precision given the cameras."""
     gradient: np.ndarray
     coupling: np.ndarray
     camera_hessian: np.ndarray
@@ -114,7 +145,7 @@ def design_rows(
     """One weighted row per pull: derivatives by shape, poses and cameras, and last the offset."""
     count, placements, views = len(state.parameters), list(state.poses), list(corrections)
     own = count + 6 * len(placements)
-    rows = np.zeros((max(1, sum(len(pull.vertices) for pull in pulls)), own + 6 * len(views) + 1))
+    rows = np.zeros((max(1, sum(len(pull.vertices) for pull in pulls)), own + 6 * len(views) + 1), np.float32)
     start, in_model = 0, []
     for pull in pulls:
         block, roots = rows[start : start + len(pull.vertices)], np.sqrt(pull.weights)
@@ -144,33 +175,47 @@ def normal_equations(
     for placement, pose in state.poses.items():
         seen = [pull.points for pull in pulls if pull.placement == placement]
         centres[placement] = np.concatenate(seen).mean(axis=0) if seen else pose[:3, 3]
-    gram = dsyrk(1.0, design_rows(state, pulls, centres, corrections).T)
+    rows = design_rows(state, pulls, centres, corrections)
+    kept = rows.any(axis=0)
+    kept[count:] = True
+    touched = np.flatnonzero(kept[:own])
+    gram, size = _gram(rows, kept), len(touched)
     precisions = np.concatenate([state.prior.precisions(state.parameters, freedom), np.ones(own - count)])
-    gram[np.arange(own), np.arange(own)] += precisions
-    gram[:count, -1] -= precisions[:count] * state.parameters
-    factor = cho_factor(gram[:own, :own], check_finite=False)
-    return NormalEquations(centres, factor, gram[:own, -1], gram[:own, own:-1], gram[own:-1, own:-1], gram[own:-1, -1])
+    gram[np.arange(size), np.arange(size)] += precisions[touched]
+    root = HessianRoot(touched, cholesky(gram[:size, :size], check_finite=False), np.sqrt(precisions))
+    others = np.zeros((own, len(gram) - size))
+    others[touched] = gram[:size, size:]
+    others[:count, -1] -= precisions[:count] * state.parameters
+    return NormalEquations(centres, root, others[:, -1], others[:, :-1], gram[size:-1, size:-1], gram[size:-1, -1])
+
+
+def _gram(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """In double precision, which the weak prior needs beside strong evidence, without a double of all the rows."""
+    batches = (rows[start : start + GRAM_ROWS].compress(columns, axis=1) for start in range(0, len(rows), GRAM_ROWS))
+    return reduce(np.add, (double.T @ double for double in (batch.astype(float) for batch in batches)))
+
+
+def camera_precision(equations: Iterable[NormalEquations]) -> np.ndarray:
+    """Of the cameras' corrections, with the bones eliminated (Schur complement)."""
+    evidence = reduce(np.add, (e.camera_hessian - e.coupling.T @ e.root.solved(e.coupling) for e in equations))
+    return np.eye(len(evidence)) + evidence
 
 
 def solve(
-    equations: Sequence[NormalEquations], corrections: Mapping[int, CameraCorrection]
-) -> tuple[list[np.ndarray], dict[int, CameraCorrection], np.ndarray]:
-    """Each bone's step, the moved cameras, and their precision.
-
-    The bones are eliminated first (Schur complement), which leaves a small system for the cameras.
-    """
-    solved = [cho_solve(e.factor, np.column_stack([e.gradient, e.coupling]), check_finite=False) for e in equations]
-    hessian = np.eye(6 * len(corrections))
+    equations: Mapping[str, NormalEquations], corrections: Mapping[int, CameraCorrection]
+) -> tuple[dict[str, np.ndarray], dict[int, CameraCorrection]]:
+    """Each bone's step, and the moved cameras. The cameras' small system is solved first."""
+    steps = {bone: own.root.solved(own.gradient) for bone, own in equations.items()}
+    if not corrections:
+        return steps, {}
     gradient = -np.ravel([correction.parameters for correction in corrections.values()])
-    for bone, solution in zip(equations, solved, strict=True):
-        hessian += bone.camera_hessian + np.triu(bone.camera_hessian, 1).T - bone.coupling.T @ solution[:, 1:]
-        gradient += bone.camera_gradient - bone.coupling.T @ solution[:, 0]
-    camera_step = np.linalg.solve(hessian, gradient)
+    gradient += sum(own.camera_gradient - own.coupling.T @ steps[bone] for bone, own in equations.items())
+    camera_step = np.linalg.solve(camera_precision(equations.values()), gradient)
     moved = {}
     for (view, correction), step in zip(corrections.items(), camera_step.reshape(-1, 6), strict=True):
         turn, shift = (step * correction.spread).reshape(2, 3)
         moved[view] = replace(correction, motion=turn_about(turn, correction.centre, shift) @ correction.motion)
-    return [solution[:, 0] - solution[:, 1:] @ camera_step for solution in solved], moved, hessian
+    return {bone: steps[bone] - own.root.solved(own.coupling @ camera_step) for bone, own in equations.items()}, moved
 
 
 def motion_rows(arms: np.ndarray, directions: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 
 from spssm.fitting.contours import grazing_edges
@@ -43,9 +44,11 @@ class EndTemplate:
     def is_cut(self) -> bool:
         return bool((self.from_tip[self.model.cap] < KNOB_MM).any())
 
-    def contour(self, ray: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Points (4, SAMPLES), normals (3, SAMPLES) and the mm of contour that each stands for, seen along `ray`."""
-        rounded = np.rint(ray * (7 / np.linalg.norm(ray))).astype(np.int8)
+    def contour(self, rounded: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Points (4, SAMPLES), normals (3, SAMPLES) and the mm of contour that each stands for, seen along a ray.
+
+        The ray is of small whole numbers, so that many poses share it.
+        """
         if rounded.tobytes() not in self._contours:
             near = grazing_edges(self._normals @ rounded, self._edges)[0]
             near = near[np.argsort(self.from_tip[self.vertices[near]])]
@@ -76,17 +79,24 @@ class EndTemplate:
         typical = poses[:, poses.shape[1] // 2]
         centres = typical[:, :3, :3] @ self.centre + typical[:, :3, 3]
         rays = np.einsum("gd,gde->ge", centres - camera.source, typical[:, :3, :3])
-        points, normals, weights = map(np.array, zip(*map(self.contour, rays), strict=True))
+        rounded = np.rint(7 * unit(rays)).astype(np.int8)
+        points, normals, weights = map(np.array, zip(*map(self.contour, rounded), strict=True))
         pixels = camera.project(centres)
         outward = camera.project(centres[:, None] + (typical[:, :3, :3] @ normals).swapaxes(1, 2)) - pixels[:, None]
         reward, grid = maps.rewards[tolerance], maps.edges.usable
+        # This is the search's inner loop: whole planes of columns, rows and depths, worked on in place.
+        scaled = np.moveaxis((camera.projection @ poses).astype(np.float32), 2, 0) @ points
+        scaled[:2] /= np.maximum(scaled[2], 1, out=scaled[2])
+        column, row = np.moveaxis(camera.distort(np.moveaxis(scaled[:2], 0, -1)), -1, 0)
         height, width = grid.values.shape
-        projections = (camera.projection @ poses).astype(np.float32)
-        scaled = (projections.reshape(len(poses), -1, 4) @ points).reshape(*poses.shape[:2], 3, SAMPLES)
-        seen = camera.distort(np.moveaxis(scaled[:, :, :2] / np.maximum(scaled[:, :, 2:], 1), 2, -1))
-        column = ((seen[..., 0] + 0.5) * float(grid.scale[0])).clip(0, width - 1).astype(np.int32)
-        row = ((seen[..., 1] + 0.5) * float(grid.scale[1])).clip(0, height - 1).astype(np.int32)
-        index = (direction_index(as_complex(outward)).astype(np.int32)[:, None] * height + row) * width + column
+        for cells, scale, length in zip((column, row), grid.scale.tolist(), (width, height), strict=True):
+            cells += 0.5
+            cells *= scale
+            np.floor(cells.clip(0, length - 1, out=cells), out=cells)
+        row *= width
+        row += column
+        index = row.astype(np.intp)
+        index += direction_index(as_complex(outward))[:, None] * (height * width)
         return (reward.take(index) @ weights[..., None])[..., 0]
 
     def in_view(self, poses: np.ndarray, evidence: ViewEvidence) -> np.ndarray:
@@ -98,17 +108,17 @@ class EndTemplate:
     def turns(self, degrees: Sequence[float]) -> np.ndarray:
         """(N, 4, 4) turns of the model's frame about the shaft next to this end."""
         frame = self.slides[np.abs(SLIDES_MM - 110).argmin()]
-        about_z = [turn_about((0, 0, angle), np.zeros(3)) for angle in np.radians(degrees)]
-        return np.linalg.inv(frame) @ np.array(about_z) @ frame
+        return np.linalg.inv(frame) @ _about_z(degrees) @ frame
 
     def along_axis(self, axis: Axis, sign: int) -> np.ndarray:
         """(TURNS, S, 4, 4): every turn about and slide along a shaft's axis, with this end towards `sign`."""
         z = sign * axis.direction
         x = unit(np.cross(z, np.eye(3)[np.abs(z).argmin()]))
-        angles = np.arange(TURNS)[:, None] * (2 * np.pi / TURNS)
-        xs = np.cos(angles) * x + np.sin(angles) * np.cross(z, x)
-        frames = np.array([make_pose(np.column_stack([x, np.cross(z, x), z]), axis.point) for x in xs])
-        return frames[:, None] @ self.slides
+        return make_pose(np.column_stack([x, np.cross(z, x), z]), axis.point) @ self._turned_slides
+
+    @cached_property
+    def _turned_slides(self) -> np.ndarray:
+        return _about_z(np.arange(TURNS) * 360 / TURNS)[:, None] @ self.slides
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,11 +137,9 @@ class Candidate:
     def centre(self) -> np.ndarray:
         return transform_points(self.pose, self.template.centre)
 
-    def is_like(self, other: "Candidate", mm: float, degrees: float) -> bool:
-        if self.template is not other.template or np.linalg.norm(self.centre - other.centre) > mm:
-            return False
-        trace = np.sum(unit(self.pose[:3, :3]) * unit(other.pose[:3, :3]))
-        return bool((trace - 1) / 2 > np.cos(np.radians(degrees)))
+
+def _about_z(degrees: ArrayLike) -> np.ndarray:
+    return np.array([turn_about((0, 0, angle), np.zeros(3)) for angle in np.radians(degrees)])
 
 
 def jitters(template: EndTemplate, count: int, reach: float, random: np.random.Generator) -> np.ndarray:

@@ -89,4 +89,4 @@ def with_bone(fit: Fit, bone: str, points: np.ndarray) -> Fit:
     pose = procrustes(mean.vertices, points)
     shape = mean.with_vertices(transform_points(np.linalg.inv(pose), points))
     fixed = FixedBone(state.prior, np.zeros_like(state.parameters), dict.fromkeys(state.poses, pose), shape)
-    return replace(fit, bones={**fit.bones, bone: fixed}, posteriors={})
+    return replace(fit, bones={**fit.bones, bone: fixed})
