@@ -81,7 +81,6 @@ class ShapePrior:
         self.local = np.ascontiguousarray(np.moveaxis(spreads.segment_modes * modes[:SEGMENT_MODES], 0, -1))
         self.pivot_motions = [self.whole[joint.border].mean(axis=0) for joint in self.joints]
         self.coarse = gaussian_basis(self.mean, *spreads.coarse_field)
-        self.medium = gaussian_basis(self.stretched, *spreads.medium_field)
         turn = np.radians([spreads.twist_deg, spreads.bend_deg, spreads.bend_deg])
         self.joint_turns = [joint.axes * turn[:, None] for joint in self.joints]
         sizes = {
@@ -89,7 +88,6 @@ class ShapePrior:
             "whole": self.whole.shape[2],
             "coarse": 3 * self.coarse.shape[1],
             "local": self.weights.shape[1] * self.local.shape[2],
-            "medium": 3 * self.medium.shape[1],
         }
         ends = pairwise(np.cumsum([0, *sizes.values()]).tolist())
         self.blocks = {name: slice(*pair) for name, pair in zip(sizes, ends, strict=True)}
@@ -136,6 +134,10 @@ class ShapePrior:
         return np.sqrt(energy / np.median(energy)).clip(0.3, 3)
 
     @cached_property
+    def medium(self) -> np.ndarray:
+        return gaussian_basis(self.stretched, *self.spreads.medium_field)
+
+    @cached_property
     def fine(self) -> csr_array:
         width, deviation = self.spreads.fine_field
         # With normals among the coordinates, a bump stays on its own side of a thin part or a narrow gap.
@@ -151,7 +153,7 @@ class ShapePrior:
         """How many parameters are free at this level of detail."""
         if detail == COARSE:
             return self.blocks["coarse"].stop
-        return self.blocks["medium"].stop + (self.fine.shape[1] if detail == FINE else 0)
+        return self.blocks["local"].stop + 3 * self.medium.shape[1] + (self.fine.shape[1] if detail == FINE else 0)
 
     def precisions(self, parameters: np.ndarray, freedom: float) -> np.ndarray:
         """The prior's diagonal. `freedom` (0 to 1) loosens every joint until the evidence has shown which are bent."""
@@ -198,11 +200,15 @@ class ShapePrior:
         rows[:, blocks["coarse"]] = products(directions, self.coarse[vertices])
         if len(parameters) > self.count(COARSE):
             rows[:, blocks["local"]] = products(self.weights[vertices], along(self.local))
-            rows[:, blocks["medium"]] = products(directions, self.medium[vertices])
-        if len(parameters) > self.count(MEDIUM):
+            rows[:, blocks["local"].stop : self.count(MEDIUM)] = products(directions, self.medium[vertices])
+        if self._is_fine(parameters):
             outward = np.einsum("nd,nd->n", directions, self.normals[vertices])
-            rows[:, blocks["medium"].stop :] = self.fine[vertices].toarray() * outward[:, None]
+            rows[:, self.count(MEDIUM) :] = self.fine[vertices].toarray() * outward[:, None]
         return rows
+
+    def _is_fine(self, parameters: np.ndarray) -> bool:
+        # The first test spares a coarse fit from building the finer bases.
+        return len(parameters) > self.count(COARSE) and len(parameters) > self.count(MEDIUM)
 
     def _unjointed(self, parameters: np.ndarray, vertices: np.ndarray | slice) -> np.ndarray:
         values, blocks = parameters.astype(np.float32), self.blocks
@@ -215,9 +221,9 @@ class ShapePrior:
         if len(values) > self.count(COARSE):
             by_segment = mixed(self.local, values[blocks["local"]].reshape(self.weights.shape[1], -1).T)
             points += np.einsum("vds,vs->vd", by_segment, self.weights[vertices])
-            points += self.medium[vertices] @ values[blocks["medium"]].reshape(3, -1).T
-        if len(values) > self.count(MEDIUM):
-            points += (self.fine @ values[blocks["medium"].stop :])[vertices, None] * self.normals[vertices]
+            points += self.medium[vertices] @ values[blocks["local"].stop : self.count(MEDIUM)].reshape(3, -1).T
+        if self._is_fine(values):
+            points += (self.fine @ values[self.count(MEDIUM) :])[vertices, None] * self.normals[vertices]
         return points
 
     def _joint_motion(self, parameters: np.ndarray, index: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

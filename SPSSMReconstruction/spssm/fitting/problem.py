@@ -91,20 +91,18 @@ class Fit:
     def at_detail(self, detail: int) -> "Fit":
         return replace(self, bones={bone: state.at_detail(detail) for bone, state in self.bones.items()})
 
-    def equations(self, pulls: Sequence[tuple[str, Pulls]], freedom: float = 0.0) -> dict[str, NormalEquations]:
-        return {
-            bone: normal_equations(state, [pull for name, pull in pulls if name == bone], self.corrections, freedom)
-            for bone, state in self.bones.items()
-        }
+    def equations(self, bone: str, pulls: Sequence[tuple[str, Pulls]], freedom: float = 0.0) -> NormalEquations:
+        own = [pull for name, pull in pulls if name == bone]
+        return normal_equations(self.bones[bone], own, self.corrections, freedom)
 
     def stepped(self, pulls: Sequence[tuple[str, Pulls]], freedom: float = 0.0) -> "Fit":
-        equations = self.equations(pulls, freedom)
+        equations = {bone: self.equations(bone, pulls, freedom) for bone in self.bones}
         steps, corrections = solve(equations, self.corrections)
         bones = {bone: state.stepped(steps[bone], equations[bone].centres) for bone, state in self.bones.items()}
         return replace(self, bones=bones, corrections=corrections)
 
     def with_posteriors(self, pulls: Sequence[tuple[str, Pulls]]) -> "Fit":
-        equations = self.equations(pulls)
+        equations = {bone: self.equations(bone, pulls) for bone in self.bones}
         precision = camera_precision(equations.values())
         posteriors = {bone: Posterior(state, equations[bone], precision) for bone, state in self.bones.items()}
         return replace(self, posteriors=posteriors)

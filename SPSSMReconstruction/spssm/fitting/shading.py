@@ -6,6 +6,7 @@ Moving a vertex along its normal adds its area's worth of bone at its pixel, so 
 """
 
 from dataclasses import dataclass
+from functools import lru_cache, partial
 
 import numpy as np
 from scipy import ndimage, sparse
@@ -37,6 +38,19 @@ class Patch:
 
 
 @dataclass(frozen=True, eq=False)
+class Shell:
+    """The two faces of a bone's cortex in the model's frame, and their pose in the world."""
+
+    outer: Surface
+    inner: Surface
+    pose: np.ndarray
+
+    def paths(self, projection: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+        camera = Camera(projection @ self.pose)
+        return np.array([thickness(surface, camera, size) for surface in (self.outer, self.inner)], np.float32)
+
+
+@dataclass(frozen=True, eq=False)
 class Shading:
     """A patch's linearised least squares: weights · (residual − band_pass(by_surface · d + by_cortex · t))².
 
@@ -52,8 +66,8 @@ class Shading:
 
 def band_pass(values: np.ndarray) -> np.ndarray:
     """Its own transpose."""
-    fine = ndimage.gaussian_filter(values, 1.0, mode="constant", truncate=2.5)
-    return fine - _window(fine, 7)
+    fine = _smoothed(values, 0)
+    return fine - _smoothed(fine, 7)
 
 
 def cut_patch(fit: Fit, sighting: Sighting) -> Patch | None:
@@ -72,35 +86,32 @@ def cut_patch(fit: Fit, sighting: Sighting) -> Patch | None:
     return Patch(sighting, grid, band_pass(grey - grey.mean()), usable)
 
 
-def linearised(
-    patch: Patch, own: tuple[Surface, Surface], others: list[tuple[Surface, Surface]], shown: np.ndarray
-) -> Shading:
-    """`own` and `others` are outer and inner surfaces in the world. The view shows the vertices `shown` (V,)."""
-    size = patch.detail.shape[::-1]
-    doubled = Camera(np.array([[2, 0, 0.5], [0, 2, 0.5], [0, 0, 1]]) @ patch.camera.projection)
-    paths = np.array(
-        [[thickness(s, doubled, (2 * size[0], 2 * size[1])) for s in pair] for pair in (own, *others)], "f4"
-    )
+def linearised(patch: Patch, own: Shell, others: list[Shell], shown: np.ndarray) -> Shading:
+    """The view shows the vertices `shown` (V,) of `own`, and `others` may overlap it."""
+    height, width = patch.detail.shape
+    doubled = np.array([[2, 0, 0.5], [0, 2, 0.5], [0, 0, 1]]) @ patch.camera.projection
+    paths = np.array([shell.paths(doubled, (2 * width, 2 * height)) for shell in (own, *others)])
+    splat = partial(_splat, Camera(patch.camera.projection @ own.pose), (height, width))
     outer, inner = map(_paired, paths.sum(axis=0))
     bone, core = band_pass(outer - (1 - CORE_SHARE) * inner), band_pass(CORE_SHARE * inner)
     inside = patch.usable & ndimage.maximum_filter(paths[0, 0, ::2, ::2] > 0, 5)
     weights = inside.astype(np.float32)
     if not shown.all():
-        weights *= _window(_splat(patch, own[0], ~shown).sum(axis=1).reshape(weights.shape), 7) == 0
+        weights *= _smoothed(splat(own.outer, ~shown).sum(axis=1).reshape(weights.shape), 7) == 0
     counted = weights > 0
     if counted.sum() < 100:
-        return Shading(patch, bone, 0 * weights, *[_splat(patch, own[0], 0 * shown)] * 2)
+        return Shading(patch, bone, 0 * weights, *[splat(own.outer, 0 * shown)] * 2)
     # Sharp rims never match exactly, since the image's blur is not known.
-    rims = 0.25**2 * _window(bone**2, 3)
+    rims = 0.25**2 * _smoothed(bone**2, 3)
     for _ in range(2):
         gain, core_gain = _local_gains(patch.detail, bone, core, weights)
         residual = patch.detail / gain - bone - core_gain * core
         # Texture sets the floor. Where another bone or a wire crosses, the residual itself does.
         floor = 2 * max(np.median(residual[counted] ** 2), 0.03**2)
-        weights = counted / (floor + rims + _window(residual**2, 5))
-    everywhere = _splat(patch, own[0], shown)
+        weights = counted / (floor + rims + _smoothed(residual**2, 5))
+    everywhere = splat(own.outer, shown)
     core_share = CORE_SHARE * (1 + np.median(core_gain[counted]))
-    hollow = _splat(patch, own[1], shown * (1 - core_share))
+    hollow = splat(own.inner, shown * (1 - core_share))
     return Shading(patch, residual, weights * np.float32(INDEPENDENT_SHARE), everywhere - hollow, hollow)
 
 
@@ -108,16 +119,16 @@ def _local_gains(
     image: np.ndarray, bone: np.ndarray, core: np.ndarray, weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """image ≈ gain · (bone + core_gain · core) round each pixel, drawn to the patch's overall gain."""
-    bb, ib = (_window(weights * each, GAIN_WINDOW) for each in (bone * bone, image * bone))
+    bb, ib = (_smoothed(weights * each, GAIN_WINDOW) for each in (bone * bone, image * bone))
     overall, slack = max(ib.sum() / bb.sum(), 1e-9), 0.1 * bb.mean()
     gain = np.clip((ib + slack * overall) / (bb + slack), overall / 4, overall * 4)
-    cc, rc = (_window(weights * each, GAIN_WINDOW) for each in (core * core, (image / gain - bone) * core))
+    cc, rc = (_smoothed(weights * each, GAIN_WINDOW) for each in (core * core, (image / gain - bone) * core))
     return gain, np.clip(rc / (cc + 0.3 * cc.mean() + 1e-12), -1, 1 / CORE_SHARE - 1)
 
 
-def _splat(patch: Patch, surface: Surface, shares: np.ndarray) -> sparse.csc_array:
+def _splat(camera: Camera, shape: tuple[int, int], surface: Surface, shares: np.ndarray) -> sparse.csc_array:
     """(pixels, V): the path in mm that moving each vertex outwards by a mm adds, spread bilinearly."""
-    (height, width), camera = patch.detail.shape, patch.camera
+    height, width = shape
     pixels = camera.project(surface.vertices)
     amounts = shares * surface.vertex_areas * (camera.focal_px / camera.depth(surface.vertices)) ** 2
     used = (amounts != 0) & ((pixels >= 0) & (pixels < (width - 1, height - 1))).all(axis=1)
@@ -129,8 +140,20 @@ def _splat(patch: Patch, surface: Surface, shares: np.ndarray) -> sparse.csc_arr
     return sparse.csc_array(entries, shape=(height * width, len(used)))
 
 
-def _window(values: np.ndarray, size: int) -> np.ndarray:
-    return ndimage.uniform_filter(ndimage.uniform_filter(values, size, mode="constant"), size, mode="constant")
+def _smoothed(values: np.ndarray, window: int) -> np.ndarray:
+    """Patches are small enough that two matrix products beat the filters that they stand for several times over."""
+    height, width = values.shape
+    return _smoothing(height, window) @ values.astype(np.float32, copy=False) @ _smoothing(width, window)
+
+
+@lru_cache(maxsize=256)
+def _smoothing(length: int, window: int) -> np.ndarray:
+    """The symmetric matrix of two running means over `window` cells, or for zero, of a Gaussian one cell wide."""
+    identity = np.eye(length, dtype=np.float32)
+    if not window:
+        return ndimage.gaussian_filter1d(identity, 1.0, mode="constant", truncate=2.5)
+    mean = (np.abs(np.subtract.outer(np.arange(length), np.arange(length))) <= window // 2) * np.float32(1 / window)
+    return mean @ mean
 
 
 def _halves(size: np.ndarray) -> np.ndarray:

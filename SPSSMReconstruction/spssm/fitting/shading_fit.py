@@ -6,14 +6,17 @@ factor makes them converge in a few steps. The cortex's thickness is a smooth un
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
+from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
+from spssm.fitting.parallel import in_parallel
 from spssm.fitting.prior import FINE, MEDIUM
-from spssm.fitting.problem import Fit
+from spssm.fitting.problem import Fit, Sighting
 from spssm.fitting.residual_field import gaussian_basis
-from spssm.fitting.shading import Patch, Shading, band_pass, cut_patch, linearised
+from spssm.fitting.shading import Patch, Shading, Shell, band_pass, cut_patch, linearised
 from spssm.fitting.solver import POSE_STEP, BoneState, NormalEquations, Pulls, motion_rows
 from spssm.imaging.mesh_projector import spongy_core
 from spssm.rigid import transform_points, unit
@@ -47,76 +50,90 @@ class Cortex:
 
 def shaded(fit: Fit, steps: int, pulls: Callable[[Fit], list[tuple[str, Pulls]]]) -> Iterator[Fit]:
     """The fit after each step on its shading and its `pulls`."""
-    patches = [patch for sighting in fit.sightings() if (patch := cut_patch(fit, sighting))]
-    cortices = {bone: Cortex(state) for bone, state in fit.bones.items()}
+    patches = list(filter(None, in_parallel(partial(cut_patch, fit), fit.sightings())))
+    cortices = dict(zip(fit.bones, in_parallel(Cortex, fit.bones.values()), strict=True))
     fit = fit.at_detail(FINE)
     for step in range(steps):
-        equations = fit.equations(pulls(fit))
-        shells = {bone: (state.surface, cortices[bone].inner(state.surface)) for bone, state in fit.bones.items()}
-        shadings = [_shading(fit, patch, shells) for patch in patches]
-        bones = {}
-        for bone, state in fit.bones.items():
-            own = [each for each in shadings if each.patch.sighting.bone == bone]
-            change = _joint_step(state, equations[bone], cortices[bone], own) * (STRIDE if 0 < step < steps - 1 else 1)
-            bones[bone] = state.stepped(change, equations[bone].centres)
-        fit = replace(fit, bones=bones)
+        fit = _stepped(fit, patches, cortices, pulls(fit), STRIDE if 0 < step < steps - 1 else 1)
         yield fit
 
 
-def _shading(fit: Fit, patch: Patch, shells: dict[str, tuple[Surface, Surface]]) -> Shading:
-    placed = {}
-    for each in fit.sightings():
-        if each == patch.sighting or (each.view is patch.sighting.view and not each.placement.fragment):
-            outer, inner = (s.transformed(fit.bones[each.bone].poses[each.placement]) for s in shells[each.bone])
-            placed[each] = outer, inner
-    return linearised(patch, placed.pop(patch.sighting), list(placed.values()), fit.shown(patch.sighting))
+def _stepped(
+    fit: Fit, patches: list[Patch], cortices: dict[str, Cortex], pulls: list[tuple[str, Pulls]], stride: float
+) -> Fit:
+    inner = {bone: cortices[bone].inner(state.surface) for bone, state in fit.bones.items()}
+
+    def shell(sighting: Sighting) -> Shell:
+        state = fit.bones[sighting.bone]
+        return Shell(state.surface, inner[sighting.bone], state.poses[sighting.placement])
+
+    def shading(patch: Patch) -> Shading:
+        own = patch.sighting
+        others = [each for each in fit.sightings() if each.view is own.view and each != own]
+        return linearised(
+            patch, shell(own), [shell(each) for each in others if not each.placement.fragment], fit.shown(own)
+        )
+
+    def moved(bone: str) -> BoneState:
+        state, equations = fit.bones[bone], fit.equations(bone, pulls)
+        own = [each for each in shadings if each.patch.sighting.bone == bone]
+        return state.stepped(stride * _joint_step(state, equations, cortices[bone], own), equations.centres)
+
+    shadings = in_parallel(shading, patches)
+    return replace(fit, bones=dict(zip(fit.bones, in_parallel(moved, fit.bones), strict=True)))
+
+
+class _Term:
+    """One patch's share of the Jacobian, from the moves of the `used` vertices and of its pose to its pixels."""
+
+    def __init__(self, shading: Shading, state: BoneState, centre: np.ndarray, used: np.ndarray) -> None:
+        placement, surface = shading.patch.sighting.placement, state.surface
+        pose, column = state.poses[placement], len(state.parameters) + 6 * list(state.poses).index(placement)
+        arms, normals = transform_points(pose, surface.vertices[used]) - centre, surface.normals[used] @ pose[:3, :3].T
+        self.weights, self.residual = shading.weights.astype(np.float32), shading.residual
+        self.pose_columns = slice(column, column + 6)
+        self.by_pose = (motion_rows(arms, normals) * POSE_STEP).astype(np.float32)
+        self.by_moves = sparse.hstack([shading.by_surface[:, used], shading.by_cortex[:, used]], format="csc")
+        self.transposed = self.by_moves.T
+
+    def image(self, outward: np.ndarray, thicker: np.ndarray, step: np.ndarray) -> np.ndarray:
+        moves = np.concatenate([outward + self.by_pose @ step[self.pose_columns], thicker])
+        return band_pass((self.by_moves @ moves).reshape(self.weights.shape))
+
+    def forces(self, image: np.ndarray) -> np.ndarray:
+        """(2, used): outwards, and on the cortex."""
+        return (self.transposed @ band_pass(self.weights * image).ravel()).reshape(2, -1)
 
 
 def _joint_step(state: BoneState, equations: NormalEquations, cortex: Cortex, shadings: list[Shading]) -> np.ndarray:
     """The step in shape and poses. It also moves `cortex`."""
+    root = equations.root
     if not shadings:
-        return equations.root.solved(equations.gradient)
+        return root.solved(equations.gradient)
     used = np.flatnonzero(sum(np.diff(each.by_surface.indptr) for each in shadings))
-    normals, count, root = state.surface.normals[used], len(state.parameters), equations.root
-    smooth = state.prior.count(MEDIUM)
-    by_shape, by_detail = state.prior.derivatives(state.parameters[:smooth], used, normals), state.prior.fine[used]
-    by_thickness = cortex.basis[used] * cortex.thickness[used, None]
-    terms = []
-    for each in shadings:
-        placement = each.patch.sighting.placement
-        pose, column = state.poses[placement], count + 6 * list(state.poses).index(placement)
-        arms = transform_points(pose, state.surface.vertices[used]) - equations.centres[placement]
-        by_pose = (motion_rows(arms, normals @ pose[:3, :3].T) * POSE_STEP).astype(np.float32)
-        terms.append((each, each.by_surface[:, used], each.by_cortex[:, used], by_pose, slice(column, column + 6)))
-    own = len(root)
+    terms = [_Term(each, state, equations.centres[each.patch.sighting.placement], used) for each in shadings]
+    smooth, count, own = state.prior.count(MEDIUM), len(state.parameters), len(root)
+    by_shape = state.prior.derivatives(state.parameters[:smooth], used, state.surface.normals[used])
+    by_detail, by_thickness = state.prior.fine[used], cortex.basis[used] * cortex.thickness[used, None]
+    from_detail = by_detail.T
 
     def pulled_back(images: list[np.ndarray]) -> np.ndarray:
         """Jᵀ W images, in unknowns that the edges' factor has whitened."""
-        total, outward, thicker = np.zeros(own), np.zeros(len(used), "f4"), np.zeros(len(used), "f4")
-        for (each, by_surface, by_cortex, by_pose, columns), image in zip(terms, images, strict=True):
-            pixels = band_pass((each.weights * image).astype(np.float32)).ravel()
-            forces = by_surface.T @ pixels
-            total[columns] += forces @ by_pose
-            outward, thicker = outward + forces, thicker + by_cortex.T @ pixels
-        total[:smooth], total[smooth:count] = outward @ by_shape, outward @ by_detail
+        total, forces = np.zeros(own), [term.forces(image) for term, image in zip(terms, images, strict=True)]
+        for term, (outward, _) in zip(terms, forces, strict=True):
+            total[term.pose_columns] += outward @ term.by_pose
+        outward, thicker = np.sum(forces, axis=0)
+        total[:smooth], total[smooth:count] = outward @ by_shape, from_detail @ outward
         return np.concatenate([root.whitened(total), thicker @ by_thickness])
 
     def hessian_times(whitened: np.ndarray) -> np.ndarray:
         step = root.coloured(whitened[:own]).astype(np.float32)
-        outward, thicker = (
-            by_shape @ step[:smooth] + by_detail @ step[smooth:count],
-            by_thickness @ whitened[own:].astype(np.float32),
-        )
-        images = [
-            band_pass(
-                (by_surface @ (outward + by_pose @ step[columns]) + by_cortex @ thicker).reshape(each.weights.shape)
-            )
-            for each, by_surface, by_cortex, by_pose, columns in terms
-        ]
-        return whitened + pulled_back(images)
+        outward = by_shape @ step[:smooth] + by_detail @ step[smooth:count]
+        thicker = by_thickness @ whitened[own:].astype(np.float32)
+        return whitened + pulled_back([term.image(outward, thicker, step) for term in terms])
 
     gradient = np.concatenate([root.whitened(equations.gradient), -cortex.parameters])
-    gradient += pulled_back([each.residual for each in shadings])
+    gradient += pulled_back([term.residual for term in terms])
     operator = LinearOperator((len(gradient),) * 2, hessian_times, dtype=float)
     solution = cg(operator, gradient, rtol=0.02, maxiter=CONJUGATE_STEPS)[0]
     cortex.parameters += solution[own:].astype(np.float32)

@@ -58,16 +58,6 @@ def oriented_edges(field: np.ndarray, usable: Raster) -> OrientedEdges:
     return OrientedEdges(size * np.clip(1.6 - apart / 1.2, 0, 1), usable)
 
 
-def widened(maps: np.ndarray) -> np.ndarray:
-    """The 3×3 maximum over the last two axes; many times quicker than a general filter."""
-    for axis in (-1, -2):
-        source, maps = np.moveaxis(maps, axis, 0), maps.copy()
-        target = np.moveaxis(maps, axis, 0)
-        np.maximum(target[1:], source[:-1], out=target[1:])
-        np.maximum(target[:-1], source[1:], out=target[:-1])
-    return maps
-
-
 def find_shafts(edges: OrientedEdges) -> list[Shaft]:
     """Straight runs of points that lie midway between two opposed edges, strongest first."""
     midway = _midway_strength(edges.strength)

@@ -1,6 +1,7 @@
 """The automatic start: several hypotheses per bone, kept until the evidence separates them."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -9,6 +10,7 @@ from spssm.errors import InputError
 from spssm.fitting.evidence import ViewEvidence
 from spssm.fitting.knee import KNEE_ENDS, across_the_knee, knee_centre
 from spssm.fitting.landmarks import landmark_poses
+from spssm.fitting.parallel import in_parallel
 from spssm.fitting.prior import ShapePrior
 from spssm.fitting.problem import Anchor, Fit
 from spssm.fitting.seeker import Seeker
@@ -31,7 +33,8 @@ def find_bones(
     # A moment with more views is the surer one to begin with.
     for moment in sorted(study.moments, key=lambda moment: -min(2, sum(v.view.moment == moment for v in views))):
         seekers = {part: Seeker(part[0], priors[part[0]], Placement(moment, part[1]), views) for part in parts}
-        trials = {part: _trials(study, seeker, latest.get(part)) for part, seeker in seekers.items() if seeker.views}
+        shown = [part for part in parts if seekers[part].views]
+        trials = dict(zip(shown, in_parallel(partial(_trials, study, latest), map(seekers.get, shown)), strict=True))
         knee = [part for part in trials if part[0] in KNEE_ENDS and KNEE_ENDS[part[0]] in seekers[part].templates]
         if len(knee) == 2:
             trials |= zip(
@@ -63,8 +66,9 @@ def joined(
     return unfitted(views, priors, {bone: poses[bone] for bone in priors}).anchored(anchors)
 
 
-def _trials(study: Study, seeker: Seeker, earlier: Trial | None) -> list[Trial]:
+def _trials(study: Study, latest: Mapping[tuple[str, str], Trial], seeker: Seeker) -> list[Trial]:
     """The user's word comes first, then where the bone was a moment ago, and then the search."""
+    earlier = latest.get((seeker.bone, seeker.placement.fragment))
     hints = landmark_poses(seeker.landmarks, seeker.prior.model, seeker.views)
     if seeker.bone in study.start and not earlier:
         hints.append(study.start[seeker.bone])

@@ -1,0 +1,17 @@
+"""Independent pieces of one fit, side by side. numpy and scipy let go of the interpreter while they work."""
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+WORKERS = min(os.cpu_count() or 1, 4)
+"""More would only queue for the interpreter."""
+
+
+def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    with ThreadPoolExecutor(WORKERS) as pool:
+        return list(pool.map(work, items))
