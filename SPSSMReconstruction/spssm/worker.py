@@ -3,18 +3,18 @@
 Parent and child share a folder that only this user can read. Its pickles are their pipe, and never a stored format.
 """
 
-import importlib
 import inspect
 import itertools
 import os
 import pickle
+import pkgutil
 import sys
 import threading
 import time
 from pathlib import Path
 from typing import Any
 
-from spssm.errors import InputError
+from spssm.errors import REFUSALS, one_line
 from spssm.threads import prefer_one_blas_thread
 
 REQUEST = "request"
@@ -37,13 +37,12 @@ def serve(folder: Path) -> None:
     try:
         name, arguments = pickle.loads((folder / REQUEST).read_bytes())
         (folder / REQUEST).unlink()
-        module, function_name = name.split(":")
-        function = getattr(importlib.import_module(module), function_name)
+        function = pkgutil.resolve_name(name)
         for kind in {"progress", "preview"} & inspect.signature(function).parameters.keys():
             arguments[kind] = lambda *content, kind=kind: send(kind, *content)
         send("done", function(**arguments))
-    except (InputError, OSError) as error:
-        send("refused", " ".join(str(error).split()))
+    except REFUSALS as error:
+        send("refused", one_line(error))
 
 
 def _end_when_unwanted(folder: Path) -> None:

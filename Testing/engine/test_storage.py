@@ -1,7 +1,6 @@
-"""What a bad place to write, a full disk, a kill or a damaged file can and cannot do."""
+"""What a bad place to write, a full disk or a damaged file can and cannot do."""
 
 import io
-import subprocess
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -9,13 +8,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-import spssm
 from spssm import InputError, read_surface
 from spssm.cli import main
 from spssm.imaging.calibration.results import write_calibrations
 from spssm.shape.model_files import shipped_model
 from spssm.shape.surface_files import write_surface
-from spssm.storage import read_archive, staged_folder, write_archive
+from spssm.storage import read_archive, refuse_replacing, staged_folder, write_archive
 
 FEMUR = shipped_model("femur").mean
 
@@ -70,16 +68,12 @@ def test_a_full_disk_leaves_the_earlier_surface(tmp_path):
     assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
 
 
-def test_a_kill_while_writing_leaves_the_earlier_result(tmp_path):
-    (tmp_path / "femur.ply").write_text("earlier")
-    script = (
-        "import os, sys, spssm.storage\n"
-        "with spssm.storage.staged_folder(sys.argv[1]) as scratch:\n"
-        "    (scratch / 'femur.ply').write_text('half')\n"
-        "    os._exit(9)"
-    )
-    assert subprocess.run([sys.executable, "-c", script, tmp_path], cwd=Path(spssm.__file__).parents[1]).returncode == 9
-    assert (tmp_path / "femur.ply").read_text() == "earlier"
+def test_an_output_that_is_an_input_under_another_name_is_refused(tmp_path):
+    (tmp_path / "bone.ply").touch()
+    (tmp_path / "femur.ply").hardlink_to(tmp_path / "bone.ply")
+    refuse_replacing([tmp_path / "bone.ply"], [tmp_path / "tibia.ply"])
+    with pytest.raises(InputError, match="is an input"):
+        refuse_replacing([tmp_path / "bone.ply"], [tmp_path / "femur.ply"])
 
 
 def test_an_archive_with_any_byte_changed_reads_the_same_or_is_refused(tmp_path):

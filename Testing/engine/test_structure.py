@@ -1,4 +1,4 @@
-"""Imports run one way, and the engine needs only what Slicer bundles."""
+"""Imports run one way, from panels to scene code to the engine, and the engine needs only what Slicer bundles."""
 
 import ast
 import subprocess
@@ -12,25 +12,48 @@ ENGINE = REPOSITORY / "SPSSMReconstruction" / "spssm"
 LAYERS = ("shape", "imaging", "fitting", "analysis", "cli")
 BUNDLED = {"numpy", "scipy", "vtkmodules", "SimpleITK", "pydicom", "PIL", "spssm", *sys.stdlib_module_names}
 OPTIONAL = {"distributed", "dask"}
+RECONSTRUCTION = REPOSITORY / "SPSSMReconstruction" / "SPSSMReconstructionLib"
+EDITOR = REPOSITORY / "SPSSMPartitionEditor" / "SPSSMPartitionEditorLib"
+NEEDS_THE_DESKTOP = {"qt", "ctk", "SPSSMReconstruction", "SPSSMPartitionEditor"}
 
 
 def imports(file):
+    """Dotted names, those inside functions too. `from a import b` gives `a.b`."""
     for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
-            yield node.module
+            assert not node.level, f"{file} has a relative import"
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def imports_through(parts, files):
+    """The imports of these files whose dotted name has one of these parts."""
+    found = [(file.name, name) for file in files for name in imports(file)]
+    assert found
+    return [(file, name) for file, name in found if set(parts) & set(name.split(".")[:2])]
 
 
 @pytest.mark.parametrize("layer", LAYERS[:-1])
 def test_a_layer_imports_none_above_it(layer):
-    above = tuple(f"spssm.{name}" for name in LAYERS[LAYERS.index(layer) + 1 :])
-    found = [(file.name, name) for file in (ENGINE / layer).rglob("*.py") for name in imports(file)]
-    assert found
-    assert [(file, name) for file, name in found if name.startswith(above)] == []
+    assert imports_through(LAYERS[LAYERS.index(layer) + 1 :], (ENGINE / layer).rglob("*.py")) == []
 
 
-def test_the_engine_imports_only_what_slicer_bundles():
+def test_what_the_layers_share_imports_none_of_them():
+    assert imports_through(LAYERS, ENGINE.glob("[!_]*.py")) == []
+
+
+@pytest.mark.parametrize("library", [RECONSTRUCTION, EDITOR], ids=lambda folder: folder.name)
+def test_scene_code_imports_no_qt_and_no_panel(library):
+    assert imports_through({*NEEDS_THE_DESKTOP, "panels", "self_tests"}, library.glob("*.py")) == []
+    assert imports_through({"self_tests"}, library.glob("panels/*.py")) == []
+
+
+def test_the_reconstruction_library_stands_without_the_editor():
+    assert imports_through({EDITOR.name}, RECONSTRUCTION.glob("*.py")) == []
+
+
+def test_the_engine_imports_only_what_slicer_bundles_and_never_slicer():
     packages = {name.split(".")[0] for file in ENGINE.rglob("*.py") for name in imports(file)}
     assert packages - BUNDLED - OPTIONAL == set()
 

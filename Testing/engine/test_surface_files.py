@@ -65,6 +65,34 @@ def test_a_file_cut_short_is_refused_quietly(tmp_path, capfd, name, share):
     assert capfd.readouterr() == ("", "")
 
 
+@pytest.mark.parametrize(
+    ("name", "sound", "damaged"),
+    [
+        ("binary.ply", b"vertex_indices", b"indices"),
+        ("binary.ply", b"float x", b"flot x"),
+        ("binary.ply", b"element vertex ", b"element vertex -"),
+        ("text.ply", b"\n3 ", b"\n2 "),
+        ("text.vtk", b"\n0 3 6 ", b"\n0 400000000 6 "),
+        ("text.obj", b"v 30 ", b"v 1e300 "),
+        ("fémur gauche.vtp", b'NumberOfVerts="0"', b'NumberOfVerts="99999999999"'),
+    ],
+)
+def test_damage_that_would_crash_vtk_is_refused_quietly(tmp_path, capfd, name, sound, damaged):
+    path = saved(tmp_path / name, to_polydata(ball()))
+    path.write_bytes(path.read_bytes().replace(sound, damaged, 1))
+    with pytest.raises(InputError):
+        read_surface(path)
+    assert read_back(tmp_path, ball()).volume > 0 and capfd.readouterr() == ("", "")
+
+
+def test_quads_become_triangles_from_a_relative_path(tmp_path, monkeypatch):
+    corners = [f"v {x} {y} {z}" for x in (0, 10) for y in (0, 10) for z in (0, 10)]
+    faces = [f"f {' '.join(face)}" for face in ("1243", "5786", "1562", "3487", "1375", "2684")]
+    (tmp_path / "cube.obj").write_text("\r\n".join([*corners, *faces, ""]))
+    monkeypatch.chdir(tmp_path)
+    assert read_surface("cube.obj").volume == pytest.approx(1000)
+
+
 def test_surfaces_marked_ras_become_lps(tmp_path):
     write_surface(tmp_path / "a.ply", ball())
     (tmp_path / "a.ply").write_bytes((tmp_path / "a.ply").read_bytes().replace(b"SPACE=LPS", b"SPACE=RAS"))
@@ -130,6 +158,26 @@ def test_a_label_map_gives_its_surface_in_place_unless_cut_short(tmp_path, capfd
     assert surface_error(surface, SOUND) < 0.3 and surface.volume > 0
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
     with pytest.raises(InputError, match="cut short"):
+        read_surface(path)
+    assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "cause"),
+    [
+        ("bone.nrrd", lambda content: content.replace(b"left-posterior-superior", b"3D-left-handed"), "orientation"),
+        ("bone.nrrd", lambda content: content.replace(b"\nkinds", b'\nspace units: "cm" "cm" "cm"\nkinds'), "unit"),
+        ("bone.nii", lambda content: content[:252] + bytes(4) + content[256:], "orientation"),
+        ("bone.nii", lambda content: content[:76] + np.float32(1).tobytes() + content[80:], "mirror images"),
+        ("bone.nii.gz", lambda content: content[:-8] + bytes(4) + content[-4:], "damaged"),
+        ("bone.mha", lambda content: content.replace(b"CompressedData = False", b"CompressedData = True"), "damaged"),
+        ("bone.mha", lambda content: content.replace(b"DimSize", b"D\xffmSize"), "damaged"),
+    ],
+)
+def test_a_label_map_in_doubt_is_refused_quietly(tmp_path, capfd, name, change, cause):
+    path = label_map(tmp_path / name)
+    path.write_bytes(change(path.read_bytes()))
+    with pytest.raises(InputError, match=cause):
         read_surface(path)
     assert capfd.readouterr() == ("", "")
 

@@ -5,28 +5,36 @@ ours to replace. Any other that is in the way, and any old result that has no su
 """
 
 import hashlib
-import itertools
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from spssm.storage import json_or_empty, staged_folder, write_json
+from spssm.staging import free_shelf, scratch_folder, swap_in
+from spssm.storage import json_or_empty, output_folder, write_json
 
 
 @contextmanager
 def indexed_folder(folder: Path, index_name: str) -> Iterator[tuple[Path, dict[str, Any]]]:
     """A scratch folder and the index to fill. The index gains `files`, and `set_aside` for what had to move."""
-    with staged_folder(folder) as scratch:
+    with scratch_folder(output_folder(folder)) as scratch:
         index: dict[str, Any] = {}
         yield scratch, index
         index["files"] = {file.name: digest(file) for file in sorted(scratch.iterdir())}
-        index["set_aside"] = set_aside(folder, index_name, index["files"])
+        kept = _to_keep(folder, index_name, index["files"])
+        index["set_aside"] = [f"{free_shelf(folder).name}/{name}" for name in kept]
         write_json(scratch / index_name, index)
+        swap_in(scratch, kept)
 
 
-def set_aside(folder: Path, index_name: str, coming: Mapping[str, str]) -> list[str]:
-    """Make room for files with these names and digests, and say where those that moved are now."""
+def set_aside(folder: Path, index_name: str) -> None:
+    """Move an index and the files that it lists out of the way, when no new ones come."""
+    with scratch_folder(folder) as scratch:
+        swap_in(scratch, _to_keep(folder, index_name, {}))
+
+
+def _to_keep(folder: Path, index_name: str, coming: Mapping[str, str]) -> list[str]:
+    """The names that must move to make room for files with these names and digests."""
     listed = _listed_files(folder / index_name)
     present = {file.name for file in folder.iterdir()}
     moving = [name for name in listed or () if name in present and name not in coming]
@@ -37,11 +45,7 @@ def set_aside(folder: Path, index_name: str, coming: Mapping[str, str]) -> list[
     ]
     if (folder / index_name).exists() and (listed is None or moving):
         moving.append(index_name)
-    if not moving:
-        return []
-    shelf = next(path for number in itertools.count(1) if not (path := folder / f"earlier-{number}").exists())
-    shelf.mkdir()
-    return [(folder / name).rename(shelf / name).relative_to(folder).as_posix() for name in sorted(moving)]
+    return sorted(moving)
 
 
 def digest(path: Path) -> str:

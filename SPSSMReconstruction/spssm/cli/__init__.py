@@ -14,11 +14,12 @@ import sys
 from collections.abc import Sequence
 
 from spssm import __version__
-from spssm.errors import InputError
+from spssm.errors import REFUSALS, one_line
 from spssm.threads import prefer_one_blas_thread
 
 BAD_INPUT = 2
 NOT_TRUSTED = 3
+INTERRUPTED = 130
 BONE_NAMES = ("femur", "tibia")
 
 
@@ -41,14 +42,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = parser.parse_args(arguments)
     try:
         return options.run(options)
-    except (InputError, OSError) as error:
-        print("spssm:", *str(error).split(), file=sys.stderr)
-        return BAD_INPUT
-    except MemoryError:
-        print("spssm: there is not enough memory for this input", file=sys.stderr)
+    except REFUSALS as error:
+        print("spssm:", one_line(error), file=sys.stderr)
         return BAD_INPUT
     except KeyboardInterrupt:
-        return 130
+        return INTERRUPTED
 
 
 def show_progress(fraction: float, step: str) -> None:

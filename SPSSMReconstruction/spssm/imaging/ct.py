@@ -1,22 +1,20 @@
 """CT volumes in any orientation, and their files."""
 
 import math
-import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from spssm.errors import InputError
-from spssm.rigid import make_pose, transform_points, unit
+from spssm.errors import InputError, about
+from spssm.isolation import read_isolated
+from spssm.rigid import transform_points, unit
+from spssm.shape.volume_files import VOLUME_TYPES, check_voxel_count
 from spssm.storage import existing_file
 
-MAX_VOXELS = 2**28
 MIN_SLICES = 4
+MIN_VOXEL_MM, MAX_VOXEL_MM = 0.01, 50.0
 BONE_HU = 200
 WATER_PER_MM = 0.02
 
@@ -29,13 +27,20 @@ class CT:
     """(4, 4): takes (i, j, k, 1) to mm. It may mirror and shear."""
 
     def __post_init__(self) -> None:
-        _check_shape(self.hounsfield.shape)
+        if self.hounsfield.ndim != 3 or min(self.hounsfield.shape) < MIN_SLICES:
+            raise InputError(f"a CT is one grey 3D volume, at least {MIN_SLICES} voxels each way")
+        check_voxel_count(self.hounsfield.shape, "the CT")
         matrix = self.index_to_lps
         if matrix.shape != (4, 4) or not np.isfinite(matrix).all() or abs(np.linalg.det(unit(matrix[:3, :3].T))) < 0.1:
             raise InputError("the CT's index-to-LPS matrix must be 4×4, finite and not singular")
-        if not np.isfinite(self.hounsfield).all():
+        if not all(MIN_VOXEL_MM <= math.hypot(*axis) <= MAX_VOXEL_MM for axis in matrix[:3, :3].T):
+            raise InputError(
+                f"the CT's voxels are not {MIN_VOXEL_MM} to {MAX_VOXEL_MM:.0f} wide: save it in millimetres"
+            )
+        lowest, highest = self.hounsfield.min(), self.hounsfield.max()
+        if not np.isfinite([lowest, highest]).all():
             raise InputError("the CT has voxels that are not finite")
-        if self.hounsfield.max() < BONE_HU or self.hounsfield.min() >= 0:
+        if highest < BONE_HU or lowest >= 0:
             raise InputError(
                 f"the CT is not in Hounsfield units: it needs values below 0 and, for bone, above {BONE_HU}"
             )
@@ -67,86 +72,14 @@ class CT:
 
 
 def is_ct_path(path: Path) -> bool:
-    return path.is_dir() or path.name.lower().endswith((".nrrd", ".nhdr", ".nii", ".nii.gz"))
+    return path.is_dir() or path.name.lower().endswith(VOLUME_TYPES)
 
 
 def read_ct(path: Path | str) -> CT:
-    """From a folder that holds one DICOM series, or a NRRD or NIfTI file."""
-    import SimpleITK as sitk
-
-    path = Path(path)
-    with _quiet_itk(path):
-        image, index_to_lps = _read_series(path) if path.is_dir() else _read_file(existing_file(path, "CT"))
-    return CT(sitk.GetArrayFromImage(image), index_to_lps)
-
-
-def _read_file(path: Path) -> tuple[Any, np.ndarray]:
-    from spssm.shape.label_maps import check_length
-
-    header = _header(path)
-    _check_shape(header.GetSize())
-    keys = {key: header.GetMetaData(key) for key in header.GetMetaDataKeys()}
-    if "NRRD_space" not in keys and keys.get("qform_code", "0") == keys.get("sform_code", "0") == "0":
-        raise InputError(f"{path} does not state its orientation in the patient, so left and right are unknown")
-    check_length(path, header)
-    return header.Execute(), _geometry(header)
-
-
-def _read_series(folder: Path) -> tuple[Any, np.ndarray]:
-    import SimpleITK as sitk
-
-    reader = sitk.ImageSeriesReader()
-    every_series = [reader.GetGDCMSeriesFileNames(str(folder), uid) for uid in reader.GetGDCMSeriesIDs(str(folder))]
-    stacks = [files for files in every_series if len(files) >= MIN_SLICES]
-    if len(stacks) != 1:
-        raise InputError(f"{folder} must hold one DICOM series of slices, but holds {len(stacks)}")
-    files, first = stacks[0], _header(stacks[0][0])
-    _check_shape((*first.GetSize()[:2], len(files)))
-    if not all(map(first.HasMetaDataKey, ("0008|0060", "0020|0032", "0020|0037", "0028|0030"))):
-        raise InputError(f"the slices in {folder} do not state their modality, position, orientation and pixel size")
-    if first.GetMetaData("0008|0060").strip() != "CT":
-        raise InputError(f"the series in {folder} is not a CT")
-    # ITK would space the slices evenly and square to each other, which hides a lost slice or a tilted gantry.
-    positions = np.array([_header(file).GetOrigin() for file in files])
-    step = (positions[-1] - positions[0]) / (len(files) - 1)
-    if np.abs(np.diff(positions, axis=0) - step).max() >= 0.1 * np.linalg.norm(step):
-        raise InputError(f"the slices in {folder} are not evenly spaced: one may be missing, damaged or there twice")
-    index_to_lps = _geometry(first)
-    index_to_lps[:3, 2] = step
-    reader.SetFileNames(files)
-    reader.SetOutputPixelType(sitk.sitkFloat32)
-    return reader.Execute(), index_to_lps
-
-
-def _header(path: Path | str) -> Any:
-    import SimpleITK as sitk
-
-    reader = sitk.ImageFileReader()
-    reader.SetFileName(str(path))
-    reader.ReadImageInformation()
-    return reader
-
-
-def _geometry(header: Any) -> np.ndarray:
-    return make_pose(np.reshape(header.GetDirection(), (3, 3)) * header.GetSpacing(), header.GetOrigin())
-
-
-def _check_shape(shape: tuple[int, ...]) -> None:
-    if len(shape) != 3 or min(shape) < MIN_SLICES:
-        raise InputError(f"a CT is one grey 3D volume, at least {MIN_SLICES} voxels each way")
-    if math.prod(shape) > MAX_VOXELS:
-        raise InputError(f"the CT has more than {MAX_VOXELS:,} voxels: crop it to the limb")
-
-
-@contextmanager
-def _quiet_itk(path: Path) -> Iterator[None]:
-    import SimpleITK as sitk
-
-    shown = sitk.ProcessObject.GetGlobalWarningDisplay()
-    sitk.ProcessObject.SetGlobalWarningDisplay(False)
-    try:
-        yield
-    except (RuntimeError, EOFError, zlib.error) as error:
-        raise InputError(f"cannot read the CT {path}: it is cut short, damaged, or not DICOM, NRRD or NIfTI") from error
-    finally:
-        sitk.ProcessObject.SetGlobalWarningDisplay(shown)
+    """From a folder that holds one DICOM series, or a NRRD, NIfTI or MetaImage file."""
+    if Path(path).is_dir():
+        volume = read_isolated("spssm.imaging.ct_series:read_series", Path(path), MIN_SLICES)
+    else:
+        volume = read_isolated("spssm.shape.volume_files:read_volume", existing_file(path, "CT"))
+    with about(path):
+        return CT(*volume)

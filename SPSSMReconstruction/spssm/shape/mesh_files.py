@@ -1,14 +1,12 @@
-"""PLY, STL, OBJ, VTK and VTP files, read without VTK's chatter and without trusting one that is cut short."""
+"""PLY, STL, OBJ, VTK and VTP files. VTK's readers may crash on a damaged one, so call this through `read_isolated`."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
 from vtkmodules.util.numpy_support import vtk_to_numpy
-from vtkmodules.vtkCommonCore import vtkLogger, vtkOutputWindow, vtkStringOutputWindow
-from vtkmodules.vtkCommonDataModel import vtkPolyData
+from vtkmodules.vtkCommonCore import vtkOutputWindow, vtkStringOutputWindow
+from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkPolyData
 from vtkmodules.vtkFiltersCore import vtkTriangleFilter
 from vtkmodules.vtkIOGeometry import vtkOBJReader, vtkSTLReader
 from vtkmodules.vtkIOLegacy import vtkPolyDataReader
@@ -16,7 +14,10 @@ from vtkmodules.vtkIOPLY import vtkPLYReader
 from vtkmodules.vtkIOXML import vtkXMLPolyDataReader
 
 from spssm.errors import InputError
+from spssm.shape.mesh_headers import MAX_MESH_BYTES, check_announced_size, check_counts, is_complete
+from spssm.shape.polydata import triangle_arrays
 
+MAX_FACE_CORNERS = 5000
 _READERS = {
     ".ply": vtkPLYReader,
     ".stl": vtkSTLReader,
@@ -26,75 +27,49 @@ _READERS = {
 }
 
 
-def read_mesh(path: Path) -> vtkPolyData:
-    """Triangles in LPS. As in Slicer, a file is LPS unless it is marked `SPACE=RAS`."""
+def read_mesh(path: Path) -> tuple[np.ndarray, np.ndarray]:
+    """Vertices in LPS, and triangles. As in Slicer, a file is LPS unless it is marked `SPACE=RAS`."""
+    if path.stat().st_size > MAX_MESH_BYTES:
+        raise InputError(f"{path} is larger than {MAX_MESH_BYTES >> 20} MB")
     kind, content = path.suffix.lower(), path.read_bytes()
     unreadable = InputError(f"{path} is cut short, damaged or not a surface in {kind[1:].upper()} format")
-    if not _is_complete(kind, content):
+    if not is_complete(kind, content):
         raise unreadable
+    check_announced_size(path, content)
+    messages = vtkStringOutputWindow()
+    vtkOutputWindow.SetInstance(messages)
     reader = _READERS[kind]()
     reader.SetFileName(str(path))
-    with _captured_messages() as messages:
-        reader.Update()
+    reader.Update()
     polydata = reader.GetOutput()
     # Messages that quote a binary file come as bytes.
-    if re.search("error|premature|unexpected", str(messages.GetOutput()), re.IGNORECASE):
+    if re.search("error|premature|unexpected", str(messages.GetOutput()).replace(str(path), ""), re.IGNORECASE):
         raise unreadable
     cells = polydata.GetPolys(), polydata.GetStrips()
-    corners = np.concatenate([vtk_to_numpy(cell_array.GetConnectivityArray()) for cell_array in cells])
+    corners = np.concatenate([vtk_to_numpy(each.GetConnectivityArray()) for each in cells])
     if not len(corners):
         raise InputError(f"{path} holds no triangles")
-    if corners.min() < 0 or corners.max() >= polydata.GetNumberOfPoints():
+    point_count = polydata.GetNumberOfPoints()
+    if not all(map(vtkCellArray.IsValid, cells)) or corners.min() < 0 or corners.max() >= point_count:
         raise unreadable
-    points = vtk_to_numpy(polydata.GetPoints().GetData())
-    if not np.isfinite(points).all():
+    check_counts(path, point_count, len(corners) - 2 * sum(each.GetNumberOfCells() for each in cells))
+    face_sizes = np.diff(vtk_to_numpy(polydata.GetPolys().GetOffsetsArray()))
+    if face_sizes.min(initial=3) < 3:
+        raise unreadable
+    if face_sizes.max(initial=3) > MAX_FACE_CORNERS:
+        raise InputError(f"{path} has a face with more than {MAX_FACE_CORNERS:,} corners: save it as triangles")
+    if not np.isfinite(vtk_to_numpy(polydata.GetPoints().GetData())).all():
         raise InputError(f"{path} has coordinates that are not numbers")
     # OBJ has no counts and no end mark, but lists its faces last.
-    if kind == ".obj" and len(np.unique(corners)) < 0.99 * len(points) and len(corners) < 5.9 * len(points):
+    if kind == ".obj" and len(np.unique(corners)) < 0.99 * point_count and len(corners) < 5.9 * point_count:
         raise unreadable
-    mark = polydata.GetFieldData().GetAbstractArray("SPACE")
-    if b"SPACE=RAS" in content[:1024] or (mark and mark.GetNumberOfValues() and mark.GetValue(0) == "RAS"):
-        points[:, :2] *= -1
     triangulate = vtkTriangleFilter()
     triangulate.SetInputData(polydata)
     triangulate.Update()
-    return triangulate.GetOutput()
+    vertices, triangles = triangle_arrays(triangulate.GetOutput())
+    return vertices * (-1, -1, 1) if _is_marked_ras(content, polydata) else vertices, triangles
 
 
-def _is_complete(kind: str, content: bytes) -> bool:
-    """VTK reads on past the end of a PLY file, and takes what there is of an STL file."""
-    if kind == ".stl":
-        announced = int.from_bytes(content[80:84], "little")
-        return 0 < 50 * announced <= len(content) - 84 or b"endsolid" in content[-1024:].lower()
-    if kind != ".ply":
-        return bool(content)
-    header, end_mark, body = content.partition(b"end_header")
-    elements, least_bytes, count = 0, 0, 0
-    for words in map(bytes.split, header.splitlines()):
-        if len(words) == 3 and words[0] == b"element" and words[2].isdigit():
-            count = int(words[2])
-            elements += count
-        elif len(words) == 3 and words[0] == b"property":
-            least_bytes += count * _ply_size(words[1])
-        elif len(words) == 5 and words[4].startswith(b"vertex_ind"):
-            least_bytes += count * (_ply_size(words[2]) + 3 * _ply_size(words[3]))
-    long_enough = body.rstrip().count(b"\n") >= elements if b"format ascii" in header else len(body) > least_bytes
-    return header.startswith(b"ply") and bool(end_mark) and long_enough
-
-
-def _ply_size(type_name: bytes) -> int:
-    sizes = {b"char": 1, b"8": 1, b"short": 2, b"16": 2, b"double": 8, b"64": 8}
-    return next((size for ending, size in sizes.items() if type_name.endswith(ending)), 4)
-
-
-@contextmanager
-def _captured_messages() -> Iterator[vtkStringOutputWindow]:
-    window, verbosity = vtkOutputWindow.GetInstance(), vtkLogger.GetCurrentVerbosityCutoff()
-    messages = vtkStringOutputWindow()
-    vtkOutputWindow.SetInstance(messages)
-    vtkLogger.SetStderrVerbosity(vtkLogger.VERBOSITY_OFF)
-    try:
-        yield messages
-    finally:
-        vtkOutputWindow.SetInstance(window)
-        vtkLogger.SetStderrVerbosity(verbosity)
+def _is_marked_ras(content: bytes, polydata: vtkPolyData) -> bool:
+    mark = polydata.GetFieldData().GetAbstractArray("SPACE")
+    return b"SPACE=RAS" in content[:1024] or bool(mark and mark.GetNumberOfValues() and mark.GetValue(0) == "RAS")

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -10,13 +10,16 @@ from typing import Any
 import numpy as np
 
 from spssm.errors import InputError
-from spssm.shape.model import BONES, ShapeModel
+from spssm.shape.model import BONES, SIDES, ShapeModel
 from spssm.shape.partition import Partition, Segment
+from spssm.shape.repair import MAX_EXTENT_MM, MIN_EXTENT_MM
 from spssm.shape.surface import Surface
 from spssm.storage import read_archive, write_archive
 
 MODEL_VERSION = 1
 PARTITION_VERSION = 1
+MAX_MODEL_VERTICES = 200_000
+MAX_MODES = 1000
 SHIPPED_FOLDER = Path(__file__).parents[1] / "models"
 
 
@@ -41,23 +44,22 @@ def write_model(path: Path | str, model: ShapeModel) -> None:
 def read_model(path: Path | str) -> ShapeModel:
     header, arrays = read_archive(path, "model", MODEL_VERSION)
     with _damage_named(path):
-        mean, modes, deviations = _mesh(arrays), arrays["modes"], arrays["deviations"]
-        if modes.shape != (len(deviations), *mean.vertices.shape):
-            raise ValueError("its modes do not match its mesh")
-        if not (np.isfinite(modes).all() and np.isfinite(deviations).all() and (deviations > 0).all()):
-            raise ValueError("its modes are not finite")
-        vertex_indices = np.arange(len(mean.vertices))
+        mean, bone, side = _mesh(arrays), header["bone"], header["side"]
+        if (bone, side) != (None, None) and not (bone in BONES and side in SIDES):
+            raise ValueError(f"it is of a {side!r} {bone!r}, not of a left or right femur or tibia")
+        landmarks = {name: _indices(np.array(indices), mean) for name, indices in header["landmarks"].items()}
+        if not all(map(len, landmarks.values())):
+            raise ValueError("a landmark has no vertices")
         labelled = zip(header["partitions"].items(), arrays["labels"], strict=True)
         return ShapeModel(
             mean,
-            modes,
-            deviations,
-            bone=header["bone"],
-            side=header["side"],
-            landmarks={name: vertex_indices[indices] for name, indices in header["landmarks"].items()},
-            partitions={name: Partition(mean, labels, _segments(segments)) for (name, segments), labels in labelled},
-            cap=vertex_indices[arrays["cap"]],
-            notice=header["notice"],
+            *_modes(arrays, mean),
+            bone=bone,
+            side=side,
+            landmarks=landmarks,
+            partitions={name: _partition(mean, labels, segments) for (name, segments), labels in labelled},
+            cap=_indices(arrays["cap"], mean),
+            notice=str(header["notice"]),
         )
 
 
@@ -77,7 +79,7 @@ def write_partition(path: Path | str, partition: Partition) -> None:
 def read_partition(path: Path | str) -> Partition:
     header, arrays = read_archive(path, "partition", PARTITION_VERSION)
     with _damage_named(path):
-        return Partition(_mesh(arrays), arrays["labels"], _segments(header["segments"]))
+        return _partition(_mesh(arrays), arrays["labels"], header["segments"])
 
 
 def _mesh_arrays(surface: Surface) -> dict[str, np.ndarray]:
@@ -85,24 +87,53 @@ def _mesh_arrays(surface: Surface) -> dict[str, np.ndarray]:
 
 
 def _mesh(arrays: dict[str, np.ndarray]) -> Surface:
-    vertices, triangles = arrays["vertices"].astype(float), arrays["triangles"].astype(np.int64)
+    vertices, triangles = arrays["vertices"], arrays["triangles"]
+    if len(vertices) > MAX_MODEL_VERTICES or len(triangles) > 2 * MAX_MODEL_VERTICES:
+        raise InputError(f"it has more than {MAX_MODEL_VERTICES:,} vertices, or twice as many triangles")
     shaped = vertices.shape[1:] == triangles.shape[1:] == (3,)
-    if not (shaped and np.isfinite(vertices).all() and 0 <= triangles.min() <= triangles.max() < len(vertices)):
+    if not (shaped and np.isfinite(vertices).all() and np.array_equal(np.unique(triangles), np.arange(len(vertices)))):
         raise ValueError("its mesh is not valid")
-    return Surface(vertices, triangles)
+    surface = Surface(vertices.astype(float), triangles.astype(np.int64))
+    if not (MIN_EXTENT_MM <= np.ptp(surface.vertices, axis=0).max() <= MAX_EXTENT_MM and surface.volume > 0):
+        raise ValueError("its mesh is not in millimetres, or is inside out")
+    return surface
 
 
-def _segments(entries: list[dict[str, Any]]) -> tuple[Segment, ...]:
+def _modes(arrays: dict[str, np.ndarray], mean: Surface) -> tuple[np.ndarray, np.ndarray]:
+    modes, deviations = arrays["modes"], arrays["deviations"].astype(float)
+    if not 1 <= len(modes) <= MAX_MODES:
+        raise InputError(f"a model has 1 to {MAX_MODES:,} modes, not {len(modes):,}")
+    if modes.shape != (*deviations.shape, *mean.vertices.shape) or deviations.ndim != 1:
+        raise ValueError("its modes do not match its mesh")
+    modes = modes.astype(np.float32, copy=False)
+    if not np.allclose(np.einsum("kvd,kvd->k", modes, modes), 1, atol=0.01):
+        raise ValueError("its modes are not of length one")
+    if not ((deviations > 0) & (deviations < MAX_EXTENT_MM * np.sqrt(len(mean.vertices)))).all():
+        raise ValueError("its standard deviations are out of range")
+    return modes, deviations
+
+
+def _indices(indices: np.ndarray, mean: Surface) -> np.ndarray:
+    if indices.ndim != 1 or not np.isin(indices, np.arange(len(mean.vertices))).all():
+        raise ValueError("it names vertices that its mesh lacks")
+    return indices.astype(int)
+
+
+def _partition(surface: Surface, labels: np.ndarray, entries: list[dict[str, Any]]) -> Partition:
     def segment(name: str, color: list[float], moves: bool, blend_mm: float) -> Segment:
         red, green, blue = map(float, color)
         return Segment(str(name), (red, green, blue), bool(moves), float(blend_mm))
 
-    return tuple(segment(**entry) for entry in entries)
+    partition = Partition(surface, labels, tuple(segment(**entry) for entry in entries))
+    return replace(partition, labels=labels.astype(np.uint8))
 
 
 @contextmanager
 def _damage_named(path: Path | str) -> Iterator[None]:
     try:
-        yield
-    except (LookupError, TypeError, ValueError, AttributeError) as error:
+        with np.errstate(over="raise"):
+            yield
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
         raise InputError(f"{path} is damaged: {error}") from error

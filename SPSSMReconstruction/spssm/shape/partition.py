@@ -9,6 +9,7 @@ from spssm.errors import InputError
 from spssm.shape.surface import Surface
 
 MAX_SEGMENTS = 32
+MAX_BLEND_MM = 200.0
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,12 @@ class Segment:
     """Whether it may turn, shift and change size against its neighbours."""
     blend_mm: float = 16.0
     """Width of the band, along the surface, over which it fades into them."""
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.blend_mm <= MAX_BLEND_MM:
+            raise InputError(f"a blend band is 0 to {MAX_BLEND_MM:.0f} mm wide")
+        if not all(0 <= share <= 1 for share in self.color):
+            raise InputError("a segment's red, green and blue are 0 to 1")
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 _RANDOM_SHAPES = 1000
+_MOST_LEFT_OUT = 100
+"""Each costs an SVD of all the others, so a large set is sampled."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,10 +30,10 @@ def model_quality(aligned: np.ndarray, mode_count: int) -> Quality:
     scores = mixtures * np.sqrt(energies / vertex_count)
 
     misses = []
-    for index, left_out in enumerate(scores):
+    for index in np.linspace(0, shape_count - 1, min(shape_count, _MOST_LEFT_OUT)).round().astype(int):
         others = np.delete(scores, index, axis=0)
         _, spreads, modes = np.linalg.svd(others - others.mean(axis=0), full_matrices=False)
-        offset = left_out - others.mean(axis=0)
+        offset = scores[index] - others.mean(axis=0)
         explained = np.cumsum((modes @ offset * (spreads > 1e-6)) ** 2)
         misses.append(np.sqrt(np.maximum(offset @ offset - explained, 0)))
 

@@ -7,16 +7,16 @@ from scipy.sparse.csgraph import connected_components
 from spssm.errors import InputError
 from spssm.shape.surface import Surface
 
-MAX_TRIANGLES = 5_000_000
 MIN_EXTENT_MM, MAX_EXTENT_MM = 3.0, 2000.0
+MAX_COORDINATE = 1e9
 MAX_ISLAND_SHARE = 0.25
 """Of the main piece's area. Anything larger outside it may be the bone that was meant."""
 
 
 def repaired(surface: Surface, name: str) -> Surface:
     """Seams welded, islands and cavities dropped, holes and open cuts closed. A sound surface stays as it is."""
-    if len(surface.triangles) > MAX_TRIANGLES:
-        raise InputError(f"{name} has more than {MAX_TRIANGLES:,} triangles")
+    if not (np.abs(surface.vertices) < MAX_COORDINATE).all():
+        raise InputError(f"{name} has coordinates that are out of all range")
     if len(_unpaired_edges(surface)):
         surface = _welded(surface)
     if len(surface.triangles) < 4 or not surface.triangle_areas.sum() > 0:

@@ -4,19 +4,21 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
-from vtkmodules.util.numpy_support import numpy_to_vtk, numpy_to_vtkIdTypeArray, vtk_to_numpy
+from vtkmodules.util.numpy_support import numpy_to_vtk, numpy_to_vtkIdTypeArray
 from vtkmodules.vtkCommonCore import vtkPoints
 from vtkmodules.vtkCommonDataModel import vtkCellArray, vtkPolyData
 from vtkmodules.vtkIOPLY import vtkPLYWriter
 
 from spssm.errors import InputError
+from spssm.isolation import read_isolated
+from spssm.shape.polydata import triangle_arrays
 from spssm.shape.repair import repaired
 from spssm.shape.surface import Surface
+from spssm.shape.volume_files import VOLUME_TYPES
 from spssm.storage import existing_file, staged_file
 
 MESH_TYPES = (".ply", ".stl", ".obj", ".vtk", ".vtp")
-LABEL_MAP_TYPES = (".nrrd", ".nhdr", ".nii", ".nii.gz", ".mha")
-MAX_SURFACE_BYTES = 2**30
+SURFACE_TYPES = MESH_TYPES + VOLUME_TYPES
 
 
 def to_polydata(surface: Surface) -> vtkPolyData:
@@ -30,31 +32,25 @@ def to_polydata(surface: Surface) -> vtkPolyData:
 
 def from_polydata(polydata: vtkPolyData) -> Surface:
     """`polydata` must hold only triangles."""
-    triangles = vtk_to_numpy(polydata.GetPolys().GetConnectivityArray()).astype(np.int64).reshape(-1, 3)
-    return Surface(vtk_to_numpy(polydata.GetPoints().GetData()).astype(float), triangles)
+    return Surface(*triangle_arrays(polydata))
 
 
 def read_surface(path: Path | str, label: int | None = None) -> Surface:
     """One closed bone surface in LPS with outward normals, from a mesh or from a label map's `label`."""
     path = existing_file(path, "surface")
     if not is_surface_file(path):
-        raise InputError(f"{path} is not a surface or a label map: use {', '.join(MESH_TYPES + LABEL_MAP_TYPES)}")
-    if path.stat().st_size > MAX_SURFACE_BYTES:
-        raise InputError(f"{path} is larger than {MAX_SURFACE_BYTES >> 20} MB")
-    # The readers load libraries that writing a result does not need.
+        raise InputError(f"{path} is not a surface or a label map: use {', '.join(SURFACE_TYPES)}")
     if path.suffix.lower() in MESH_TYPES:
-        from spssm.shape.mesh_files import read_mesh
-
-        polydata = read_mesh(path)
+        arrays = read_isolated("spssm.shape.mesh_files:read_mesh", path)
     else:
-        from spssm.shape.label_maps import read_label_map
-
-        polydata = read_label_map(path, label)
-    return repaired(from_polydata(polydata), str(path))
+        arrays = read_isolated("spssm.shape.label_maps:read_label_map", path, label)
+    sound = repaired(Surface(*arrays), str(path))
+    # Without what the checks worked out, which is three times its size and would add up over a training set.
+    return Surface(sound.vertices, sound.triangles)
 
 
 def is_surface_file(path: Path) -> bool:
-    return path.name.lower().endswith(MESH_TYPES + LABEL_MAP_TYPES)
+    return path.name.lower().endswith(SURFACE_TYPES)
 
 
 def surface_paths(paths: Iterable[Path | str]) -> list[Path]:
@@ -64,7 +60,7 @@ def surface_paths(paths: Iterable[Path | str]) -> list[Path]:
         if path.is_dir():
             files = [file for file in sorted(path.iterdir()) if is_surface_file(file) and file.name[0] != "."]
             if not files:
-                raise InputError(f"{path} holds no surface or label map ({', '.join(MESH_TYPES + LABEL_MAP_TYPES)})")
+                raise InputError(f"{path} holds no surface or label map ({', '.join(SURFACE_TYPES)})")
         else:
             files = [existing_file(path, "surface")]
         found |= {file.resolve(): file for file in files}

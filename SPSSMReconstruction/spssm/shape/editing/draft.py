@@ -13,7 +13,6 @@ from spssm.errors import InputError
 from spssm.shape.partition import MAX_SEGMENTS, Partition, Segment, border_edges
 from spssm.shape.surface import Surface
 
-MAX_BLEND_MM = 200.0
 MAX_NAME_LENGTH = 60
 COLORS = (
     (0.9, 0.35, 0.3),
@@ -114,8 +113,6 @@ class Draft:
             raise InputError(f"a segment's name has 1 to {MAX_NAME_LENGTH} characters")
         if segment.name in self.names[:index] + self.names[index + 1 :]:
             raise InputError(f"another segment is already called {segment.name!r}")
-        if "blend_mm" in settings and not 0 <= segment.blend_mm <= MAX_BLEND_MM:
-            raise InputError(f"a blend band is 0 to {MAX_BLEND_MM:.0f} mm wide")
         return replace(self, segments=(*self.segments[:index], segment, *self.segments[index + 1 :]))
 
     def merged(self, indices: Sequence[int]) -> "Draft":
