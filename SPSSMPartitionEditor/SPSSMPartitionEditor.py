@@ -70,27 +70,27 @@ class SPSSMPartitionEditorWidget(ScriptedLoadableModuleWidget):
 
 # Imported by name, the base class would be run as one more, empty test.
 class SPSSMPartitionEditorTest(slicer.ScriptedLoadableModule.ScriptedLoadableModuleTest):
-    def runTest(self) -> None:
-        for name in sorted(name for name in dir(self) if name.startswith("test_")):
-            self.setUp()
-            getattr(self, name)()
+    def runTest(self, **options: Any) -> None:
+        for name in dir(self):
+            if name.startswith("test_"):
+                getattr(self, name)()
 
-    def setUp(self) -> None:
+    def _play(self, scenario: str) -> None:
         from SPSSMPartitionEditorLib.self_tests import scenarios
 
-        self.scenarios = scenarios
+        scenarios.User.play(getattr(scenarios, scenario))
 
     def test_aPaintedHeadBeatsTheUnpartitionedModel(self) -> None:
-        self.scenarios.run(self.scenarios.painted_head)
+        self._play("painted_head")
 
     def test_toolsAndTable(self) -> None:
-        self.scenarios.run(self.scenarios.tools_and_table)
+        self._play("tools_and_table")
 
     def test_paintingUnderATransformAndInASecondView(self) -> None:
-        self.scenarios.run(self.scenarios.transform_and_second_view)
+        self._play("transform_and_second_view")
 
     def test_nothingIsLeftBehind(self) -> None:
-        self.scenarios.run(self.scenarios.nothing_left_behind)
+        self._play("nothing_left_behind")
 
     def test_buildingAndTransferring(self) -> None:
-        self.scenarios.run(self.scenarios.building_and_transferring)
+        self._play("building_and_transferring")

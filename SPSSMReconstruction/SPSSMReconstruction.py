@@ -139,6 +139,8 @@ class SPSSMReconstructionLogic(ScriptedLoadableModuleLogic):
         clear_study(self.scene)
         chosen = self.getParameterNode()
         chosen.side, chosen.fractured, chosen.blend = "", "", 0.0
+        for name in ("ct", "reference", "aim"):
+            chosen.setValue(name, None)
         for name in ("femurModel", "tibiaModel"):
             if (node := chosen.getValue(name)) and node.GetAttribute(EXAMPLE_MODEL):
                 chosen.setValue(name, None)
@@ -248,6 +250,14 @@ class SPSSMReconstructionLogic(ScriptedLoadableModuleLogic):
         self.showViews()
         return fit
 
+    def alignments(self) -> list[vtkMRMLModelNode]:
+        """The chosen fit's bones on the chosen CT and reference. There are none until it is aligned to just those."""
+        from SPSSMReconstructionLib.ct_tools import alignments
+        from SPSSMReconstructionLib.fits import Fit
+
+        chosen = self.getParameterNode()
+        return alignments(chosen.fit and Fit(chosen.fit), chosen.ct, chosen.reference, chosen.segment)
+
     def showViews(self) -> None:
         """Bring the layout and the views up to date with the scene and the choices."""
         from SPSSMReconstructionLib.arrangement import Showing, arrange, plan
@@ -256,9 +266,8 @@ class SPSSMReconstructionLogic(ScriptedLoadableModuleLogic):
         chosen, manager = self.getParameterNode(), slicer.app.layoutManager()
         fit = running_fit(self.scene) or (chosen.fit and Fit(chosen.fit))
         other = chosen.otherFit and Fit(chosen.otherFit)
-        showing = Showing(
-            chosen.step, chosen.view, fit, other, chosen.blend, chosen.showGeometry, chosen.coloring, chosen.ct
-        )
+        looks = chosen.blend, chosen.showGeometry, chosen.coloring
+        showing = Showing(chosen.step, chosen.view, fit, other, *looks, chosen.ct, self.alignments())
         layout = plan(self.scene, showing)[0]
         # Only a change of plan overrides a layout that the user has chosen since.
         if manager and layout and chosen.parameterNode.GetAttribute("SPSSM.Layout") != str(layout):
@@ -281,7 +290,7 @@ class SPSSMReconstructionTest(ScriptedLoadableModuleTest):
     def _play(self, scenario: str) -> None:
         from SPSSMReconstructionLib.self_tests import scenarios
 
-        scenarios.play(scenario)
+        scenarios.Driver.play(getattr(scenarios, scenario))
 
     def test_logic(self) -> None:
         self._play("logic_alone")

@@ -17,10 +17,9 @@ from spssm.shape.partition import Partition
 from spssm.shape.surface import Surface
 from spssm.storage import check_version
 from SPSSMReconstructionLib.frames import write_surface_node
-from SPSSMReconstructionLib.stored_files import store_model, stored_model
+from SPSSMReconstructionLib.stored_files import MODEL_ROLE, store_model, stored_model
 
 PARTITION_ATTRIBUTE = "SPSSM.Partition"
-MODEL_ROLE = "SPSSMShapeModel"
 VERSION = 1
 
 

@@ -1,5 +1,6 @@
 """What each view shows. A setting is applied only when it changes, so the user's own zoom and choices last."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -29,12 +30,14 @@ class Showing:
     geometry: bool = True
     coloring: str = "segments"
     ct: Node | None = None
+    aligned: Sequence[Node] = ()
 
 
 @dataclass(frozen=True)
 class Slot:
     view: Radiograph
     fit: Fit | None
+    """None if the view has changed since, so that no old outline lies on a new image."""
     slice_node: Node
 
 
@@ -43,7 +46,7 @@ def plan(scene: Scene, showing: Showing) -> tuple[int | None, list[tuple[Radiogr
     views = radiographs(scene)
     at = next((at for at, view in enumerate(views) if view.node is showing.view), 0)
     page = [(view, showing.fit) for view in views[at - at % layouts.SLOTS :][: layouts.SLOTS]]
-    if showing.step == "ct" and (showing.ct or (showing.fit and nodes.find(scene, "aligned", showing.fit.node))):
+    if showing.step == "ct" and (showing.ct or showing.aligned):
         return layouts.CT, page
     if views and showing.other and showing.step == "inspect":
         return layouts.COMPARE, [(views[at], showing.fit), (views[at], showing.other)]
@@ -56,7 +59,11 @@ def arrange(scene: Scene, showing: Showing) -> None:
     """Fill the views of the layout that `plan` gives."""
     layout, page = plan(scene, showing)
     slice_nodes = [scene.GetSingletonNode(layouts.slot_name(at), "vtkMRMLSliceNode") for at in range(len(page))]
-    slots = [Slot(*content, node) for content, node in zip(page, slice_nodes, strict=True) if node]
+    slots = [
+        Slot(view, fit if fit and fit.has_seen(view) else None, node)
+        for (view, fit), node in zip(page, slice_nodes, strict=True)
+        if node
+    ]
     for number, slot in enumerate(slots):
         _fill_slot(slot, number, showing)
     main, other, ct = (
@@ -72,10 +79,11 @@ def arrange(scene: Scene, showing: Showing) -> None:
         if stage and views and _changed(stage, "Study", [[view.stamp for view in views], layout == layouts.COMPARE]):
             _overview(stage, views)
             stage.SetLinkedControl(layout == layouts.COMPARE)
-        for bone in fit.bones.values() if fit else ():
-            _color(bone, showing.coloring, see_through=bool(nodes.find(scene, "axes", fit.node)) if fit else False)
+        if fit:
+            for bone in fit.bones.values():
+                _color(bone, showing.coloring, see_through=bool(nodes.find(scene, "axes", fit.node)))
     if layout == layouts.CT and ct:
-        _show_ct(scene, showing, ct_views)
+        _show_ct(showing, ct_views)
 
 
 def look_from(view: Radiograph) -> None:
@@ -144,7 +152,7 @@ def _place(
     elif role in ("start", "start model"):
         places = [stages[0][0]] if showing.step == "fit" else []
     elif role == "aligned":
-        places = ct if showing.fit and showing.fit.node in owners and showing.step == "ct" else []
+        places = ct if node in showing.aligned and showing.step == "ct" else []
     else:
         return
     if (display := node.GetDisplayNode()) is None:
@@ -192,8 +200,8 @@ def _color(bone: Node, coloring: str, see_through: bool) -> None:
         legend.SetVisibility(coloring == "uncertainty" and mapped)
 
 
-def _show_ct(scene: Scene, showing: Showing, ct_views: list[Node]) -> None:
-    aligned = nodes.find(scene, "aligned", showing.fit.node) if showing.fit else []
+def _show_ct(showing: Showing, ct_views: list[Node]) -> None:
+    aligned = showing.aligned
     stage, *slices = ct_views
     if not _changed(stage, "CT", [each and each.GetID() for each in (showing.ct, *aligned)]):
         return

@@ -1,11 +1,12 @@
 """A view's camera from a phantom shot whose beads the user can correct, a camera file, or distances and angles."""
 
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
 import slicer
 
-from spssm.errors import InputError
+from spssm.errors import InputError, about
 from spssm.imaging.acquisition import Acquisition, merged, rough_camera
 from spssm.imaging.calibration.intrinsics import Intrinsics
 from spssm.imaging.calibration.matching import Shot, found
@@ -13,6 +14,7 @@ from spssm.imaging.calibration.phantom import Identified, plate_coordinates
 from spssm.imaging.calibration.phantom_fit import Calibration
 from spssm.imaging.calibration.results import RESIDUAL_GAIN, read_bead_discs
 from spssm.imaging.camera_files import Conventions
+from spssm.imaging.radiograph import Run, is_dicom, read_radiograph
 from spssm.imaging.study_assembly import ViewSource, acquisition_from_tags, filed_view
 from SPSSMReconstructionLib import frames, nodes
 from SPSSMReconstructionLib.jobs import Job
@@ -22,22 +24,24 @@ from SPSSMReconstructionLib.radiographs import Radiograph, grey_frame
 
 FOUND_COLOR, MISSING_COLOR, RESIDUAL_COLOR = (0.0, 0.9, 0.35), (1.0, 0.55, 0.0), (1.0, 0.1, 0.25)
 MOVED_PX = 0.05
+SAME_IMAGE = 0.99999
+"""A correlation that two frames of one run do not reach."""
+PHANTOM_ROLES = "shot", "beads", "residuals"
 
 
 def camera_from_file(view: Radiograph, path: Path, conventions: Conventions) -> None:
     given = filed_view(Shot(view.name, view.image), ViewSource(path, conventions=conventions), path)
-    _drop_beads(view)
+    view.drop(*PHANTOM_ROLES)
     view.set_camera(given.camera, "file", path.name, discs=[] if given.ignored is None else read_bead_discs(path))
 
 
 def camera_from_geometry(view: Radiograph, typed: Acquisition, known: Intrinsics | None = None) -> None:
     """From the DICOM tags of the view's file, if it has any, and what is typed over them."""
-    entry = view.record
-    on_disk = entry.get("path") and Path(entry["path"]).exists()
-    tags = acquisition_from_tags(Path(entry["path"]), [entry["frame"]]) if on_disk else Acquisition()
-    acquisition, uncertainty = merged(tags, typed)
-    camera = rough_camera(acquisition, view.size, uncertainty, known)
-    _drop_beads(view)
+    tags = _tags(view)
+    with about(f"{view.name} differs from its DICOM file, whose tags are not used") if tags is None else nullcontext():
+        acquisition, uncertainty = merged(tags or Acquisition(), typed)
+        camera = rough_camera(acquisition, view.size, uncertainty, known)
+    view.drop(*PHANTOM_ROLES)
     view.set_camera(camera, "tags" if typed == Acquisition() else "typed", centred=acquisition.centre_mm is not None)
 
 
@@ -45,7 +49,7 @@ def set_phantom_shot(view: Radiograph, image: np.ndarray | None) -> None:
     """A separate shot of the phantom from this view's source, or None if the beads are in the view itself."""
     if image is not None and image.shape[::-1] != view.size:
         raise InputError(f"the phantom shot must be {view.size[0]}×{view.size[1]} pixels, as {view.name} is")
-    _drop_beads(view)
+    view.drop(*PHANTOM_ROLES)
     if image is not None:
         view.add_picture(f"{view.name} phantom", "shot", image)
 
@@ -118,6 +122,14 @@ def _show_beads(view: Radiograph, calibration: Calibration, identified: Identifi
     view.draw("residuals", np.stack([pixels[matched], tips], axis=1), color=RESIDUAL_COLOR)
 
 
-def _drop_beads(view: Radiograph) -> None:
-    roles = "shot", "beads", "residuals"
-    nodes.remove(view.scene, [node for role in roles for node in nodes.find(view.scene, role, view.node)])
+def _tags(view: Radiograph) -> Acquisition | None:
+    """Of the view's file. None if the view was cropped, turned or reordered since, as they then describe another."""
+    entry = view.record
+    path = Path(entry.get("path") or "")
+    if not (path.is_file() and is_dicom(path)):
+        return Acquisition()
+    chosen = [min(entry["frame"], len(Run(path).frames) - 1)]
+    stored, shown = read_radiograph(path, chosen), view.image
+    # Readers differ in the scale and the sign of their grey values.
+    same = stored.shape == shown.shape and abs(np.corrcoef(stored[::3].ravel(), shown[::3].ravel())[0, 1]) > SAME_IMAGE
+    return acquisition_from_tags(path, chosen) if same else None

@@ -41,12 +41,22 @@ def read_reference(node: Node, segment: str = "") -> Surface:
     return frames.polydata_surface(polydata, node.GetName()).transformed(frames.world_pose(node))
 
 
+def alignments(fit: Fit | None, ct: Node | None, reference: Node | None, segment: str = "") -> list[Node]:
+    """The fit's bones as they were aligned to just these."""
+    if fit is None:
+        return []
+    owners = [node for node in (fit.node, ct, reference) if node]
+    found = nodes.find(fit.scene, "aligned", segment=segment)
+    return [node for node in found if nodes.owners_of(node) == owners]
+
+
 def start_comparison(fit: Fit, ct: Node | None, reference: Node | None, segment: str = "") -> Job:
     """Adds to the fit a copy of each bone that is found, which moves with the CT, or else with the reference."""
     anchor = ct or reference
     if anchor is None:
         raise InputError("choose a CT or a reference surface")
     pose, sources = frames.world_pose(anchor), fit.bones
+    owners = [node for node in (fit.node, ct, reference) if node]
     bones = {
         name: (fit.surface(name), frames.point_array(node.GetPolyData(), SEEN) > 0) for name, node in sources.items()
     }
@@ -59,13 +69,13 @@ def start_comparison(fit: Fit, ct: Node | None, reference: Node | None, segment:
     }
 
     def done(comparisons: dict[str, Comparison]) -> None:
-        if fit.scene is None or anchor.GetScene() is None:
+        if not all(owner.GetScene() for owner in owners):
             raise InputError("the alignment was stopped, because one of its nodes was deleted")
-        nodes.remove(fit.scene, nodes.find(fit.scene, "aligned", fit.node))
+        nodes.remove(fit.scene, alignments(fit, ct, reference, segment))
         for name, each in comparisons.items():
-            entries = {"bone": name, "support": each.support, "statistics": each.statistics}
-            title = f"{name} on {anchor.GetName()}, {fit.node.GetName()}"
-            node = nodes.add_model(fit.scene, title, "aligned", fit.node, color=ALIGNED_COLOR, **entries)
+            entries = {"bone": name, "segment": segment, "support": each.support, "statistics": each.statistics}
+            title = f"{name} aligned, {fit.node.GetName()}"
+            node = nodes.add_model(fit.scene, title, "aligned", *owners, color=ALIGNED_COLOR, **entries)
             polydata = frames.surface_polydata(bones[name][0].transformed(np.linalg.inv(pose) @ each.pose))
             if each.distances is not None:
                 frames.set_point_array(polydata, DISTANCE, each.distances.astype(np.float32))

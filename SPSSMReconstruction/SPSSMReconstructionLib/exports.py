@@ -4,6 +4,7 @@ import io
 import itertools
 import tempfile
 import zipfile
+from collections.abc import Sequence
 from pathlib import Path
 
 import slicer
@@ -29,6 +30,7 @@ def export(
     suffixes: tuple[str, ...] = SURFACES + REPORT,
     segmentation: Node | None = None,
     study: Study | None = None,
+    aligned: Sequence[Node] = (),
 ) -> Path:
     """Write those of the fit's files that have these suffixes, and the rest if given. Gives the new folder."""
     parent.mkdir(parents=True, exist_ok=True)
@@ -37,7 +39,7 @@ def export(
         folder.mkdir()
         if fit:
             extract(fit, suffixes, folder)
-            for node in nodes.find(fit.scene, "aligned", fit.node) if ".ply" in suffixes else ():
+            for node in aligned if ".ply" in suffixes else ():
                 write_surface(folder / f"{nodes.record(node)['bone']}-on-ct.ply", own_surface(node))
         if segmentation:
             _write_segmentation(folder / "bones.seg.nrrd", segmentation)
@@ -55,10 +57,9 @@ def extract(fit: Fit, suffixes: tuple[str, ...], folder: Path) -> None:
         raise InputError(f"the scene's copy of {fit.node.GetName()} is damaged: fit again") from error
 
 
-def make_segmentation(fit: Fit, ct: Node | None = None) -> Node:
-    """A new segmentation: on the CT's grid if the fit is aligned to one, or else in the study's frame."""
-    aligned = nodes.find(fit.scene, "aligned", fit.node) if ct else []
-    bones = {nodes.record(each)["bone"]: each for each in aligned} or fit.bones
+def make_segmentation(fit: Fit, ct: Node | None = None, aligned: Sequence[Node] = ()) -> Node:
+    """A new segmentation: on the CT's grid if there are bones `aligned` to it, or else in the study's frame."""
+    bones = {nodes.record(each)["bone"]: each for each in aligned} if ct and aligned else fit.bones
     node = fit.scene.AddNewNodeByClass("vtkMRMLSegmentationNode", f"bones, {fit.node.GetName()}")
     segmentation = node.GetSegmentation()
     segmentation.SetSourceRepresentationName("Closed surface")

@@ -1,6 +1,6 @@
 """A fit in the scene: a text node with its report and files, which owns its bones and their outlines."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,11 +17,10 @@ from SPSSMReconstructionLib import frames, nodes
 from SPSSMReconstructionLib.jobs import Job
 from SPSSMReconstructionLib.nodes import Node, Scene
 from SPSSMReconstructionLib.radiographs import Radiograph, radiographs
-from SPSSMReconstructionLib.stored_files import store_bytes
+from SPSSMReconstructionLib.stored_files import MODEL_ROLE, store_bytes
 
 FINISHED = "SPSSM.Fit"
 """The attribute by which selectors know a finished fit."""
-MODEL = "SPSSMShapeModel"
 SEEN = "Views"
 UNCERTAINTY = "Uncertainty"
 BONE_COLOR = (0.89, 0.85, 0.79)
@@ -60,6 +59,15 @@ class Fit:
         """Whether views have come, gone or changed since."""
         return nodes.record(self.node)["stamps"] != [view.stamp for view in radiographs(self.scene)]
 
+    def has_seen(self, view: Radiograph) -> bool:
+        """Whether the view is still as this fit took it."""
+        return view.stamp in nodes.record(self.node)["stamps"]
+
+    def is_of(self, side: str, fractured: list[str]) -> bool:
+        """Whether it took the patient for this side, and these of its bones for broken."""
+        taken = nodes.record(self.node)
+        return taken["side"] == side and set(taken["fractured"]) == set(fractured) & taken["starts"].keys()
+
     def surface(self, bone: str) -> Surface:
         """In the study's frame, whatever transform the user has put it under."""
         if bone not in self.bones:
@@ -72,17 +80,18 @@ class Fit:
     def start_drrs(self) -> Job:
         views, tasks, pieces = [], [], self.pieces
         for view in radiographs(self.scene):
-            if outline := self.outline(view):
+            if (outline := self.outline(view)) and self.has_seen(view):
                 entry = nodes.record(outline)
                 moves = [(pieces.get((bone, fragment)), np.array(pose)) for bone, fragment, pose in entry["moves"]]
                 bones = [own_surface(piece).transformed(pose) for piece, pose in moves if piece]
                 views.append(view)
                 tasks.append((view.image, Camera.from_json(entry["camera"]), bones))
 
-        def add(pictures: list[np.ndarray]) -> None:
+        def add(pictures: list[np.ndarray]) -> Iterator[None]:
             for view, picture in zip(views, pictures, strict=True):
                 if view.scene and self.scene:
                     view.add_picture(f"{view.name} DRR", "drr", picture, self.node)
+                    yield
 
         return Job("spssm.analysis.display:model_radiographs", {"views": tasks}, add)
 
@@ -104,7 +113,8 @@ class Fit:
         node.GetDisplayNode().SetLineWidth(3)
         node.GetDisplayNode().SetLighting(False)
 
-    def show(self, display: FitDisplay, views: list[Radiograph]) -> None:
+    def show(self, display: FitDisplay, views: list[Radiograph]) -> Iterator[None]:
+        """Draws one node at each step."""
         for name, bone in display.bones.items():
             polydata = frames.surface_polydata(bone.surface)
             nodes.set_colors(self.scene, polydata, bone.colors[bone.surface.triangles[:, 0]])
@@ -112,13 +122,17 @@ class Fit:
             if bone.uncertainty is not None:
                 frames.set_point_array(polydata, UNCERTAINTY, bone.uncertainty)
             node = self.bones.get(name) or self._add_model(name, "bone", bone=name)
-            node.SetAndObservePolyData(polydata)
+            nodes.set_mesh(node, polydata)
+            yield
             for fragment, surface in bone.fragments.items():
                 piece = self._add_model(f"{fragment} {name}", "fragment", bone=name, fragment=fragment)
                 frames.write_surface_node(piece, surface)
+                yield
         for view, shown in zip(views, display.views, strict=True):
             outline = view.draw("outline", shown.lines, self.node, color=shown.colors)
-            nodes.update_record(outline, camera=shown.camera.to_json(), moves=shown.moves)
+            if display.report:
+                nodes.update_record(outline, camera=shown.camera.to_json(), moves=shown.moves)
+            yield
 
     def _add_model(self, name: str, role: str, **entries: Any) -> Node:
         return nodes.add_model(
@@ -151,21 +165,27 @@ def start_fit(
     views = radiographs(scene)
     if interrupted := running_fit(scene):
         nodes.remove(scene, [interrupted.node])
-    fit = Fit(nodes.add_node(scene, "Text", name, "fit", stamps=[view.stamp for view in views]))
+    taken = {"stamps": [view.stamp for view in views], "side": study.side, "fractured": study.fractured}
+    fit = Fit(nodes.add_node(scene, "Text", name, "fit", **taken))
     for node, _ in models.values():
-        fit.node.AddNodeReferenceID(MODEL, node.GetID())
+        fit.node.AddNodeReferenceID(MODEL_ROLE, node.GetID())
 
-    def preview(display: FitDisplay) -> None:
+    def check_nodes() -> None:
         if fit.scene is None or not all(view.scene for view in views):
-            job.cancel()
             raise InputError("the fit was stopped, because one of its nodes was deleted")
-        fit.show(display, views)
 
-    def done(display: FitDisplay) -> Fit:
-        preview(display)
-        if not fits(scene):
-            for view, shown in zip(views, display.views, strict=True):
-                view.window_on(shown.lines[:, 0])
+    def preview(display: FitDisplay) -> Iterator[None]:
+        check_nodes()
+        for _ in fit.show(display, views):
+            yield
+            check_nodes()
+
+    def done(display: FitDisplay) -> Generator[None, None, Fit]:
+        yield from preview(display)
+        for view, shown in [] if fits(scene) else zip(views, display.views, strict=True):
+            view.window_on(shown.lines[:, 0])
+            yield
+            check_nodes()
         store_bytes(fit.node, display.files)
         starts = {bone: each.start for bone, each in display.bones.items()}
         nodes.update_record(fit.node, report=display.report, starts=starts)
@@ -178,5 +198,4 @@ def start_fit(
             nodes.remove(scene, [fit.node])
 
     arguments = {"study": study, "models": {bone: model for bone, (_, model) in models.items()}, "method": method}
-    job = Job("spssm.analysis.display:fit_for_display", arguments | {"partition": partition}, done, preview, tidy)
-    return job
+    return Job("spssm.analysis.display:fit_for_display", arguments | {"partition": partition}, done, preview, tidy)

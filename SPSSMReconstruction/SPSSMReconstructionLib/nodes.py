@@ -97,6 +97,14 @@ def add_model(scene: Scene, name: str, role: str, *owners: Node, color: Color = 
     return node
 
 
+def set_mesh(node: Node, polydata: vtkPolyData) -> None:
+    """In place if it has a mesh: a new one would make every node selector look at the node again."""
+    if mesh := node.GetPolyData():
+        mesh.ShallowCopy(polydata)
+    else:
+        node.SetAndObservePolyData(polydata)
+
+
 def set_colors(scene: Scene, polydata: vtkPolyData, colors: np.ndarray) -> None:
     """Give each cell a uint8 colour (N, 3), through a palette: Slicer logs errors when it maps colours directly."""
     table = _palette(scene)

@@ -4,6 +4,8 @@ Whatever is drawn on a view is in its pixels and under that transform, so it sta
 """
 
 import hashlib
+import uuid
+import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,7 +19,7 @@ from vtkmodules.vtkFiltersSources import vtkSphereSource
 
 from spssm.errors import InputError
 from spssm.imaging.camera import Camera, nearest_point
-from spssm.imaging.radiograph import frame_sources, read_radiograph
+from spssm.imaging.radiograph import Run, is_dicom, read_radiograph
 from spssm.imaging.study import MAX_VIEWS
 from spssm.rigid import make_pose, transform_points
 from spssm.shape.surface import Surface
@@ -74,8 +76,8 @@ class Radiograph:
 
     @property
     def stamp(self) -> str:
-        """Changes when the camera, frame or moment does."""
-        parts = [self.record.get(key) for key in ("camera", "frame", "moment")]
+        """Changes when the camera, image or moment does."""
+        parts = [self.record.get(key) for key in ("camera", "checksum", "moment")]
         return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
     def to_world(self, pixels: np.ndarray) -> np.ndarray:
@@ -108,9 +110,9 @@ class Radiograph:
                 display.SetSliceDisplayModeToProjection()
                 display.SetVisibility2D(True)
                 display.SetLighting(False)
+                nodes.show_colors(node)
             node.SetSelectable(False)
-        node.SetAndObservePolyData(polydata)
-        nodes.show_colors(node)
+        nodes.set_mesh(node, polydata)
         return node
 
     def window_on(self, pixels: np.ndarray) -> None:
@@ -122,7 +124,13 @@ class Radiograph:
             if 0 < high - low < 0.4 * display.GetWindow():
                 display.SetWindowLevelMinMax(low - 0.4 * (high - low), high + 0.4 * (high - low))
 
+    @property
+    def marks(self) -> list[Node]:
+        """What the user has drawn on it."""
+        return [node for role in ("mark", "masks") for node in nodes.find(self.scene, role, self.node)]
+
     def set_frame(self, frame: int) -> None:
+        """Marks go, and so does a camera that was worked out for the old frame: the limb or the arm may have moved."""
         if source := self.node.GetNodeReference(SOURCE):
             image = grey_frame(source, frame)
         elif path := self.record.get("path"):
@@ -131,8 +139,17 @@ class Radiograph:
             raise InputError(f"the run that {self.name} came from is no longer in the scene")
         if image.shape[::-1] != self.size:
             raise InputError(f"frame {frame} is not the size of the frame that {self.name} has now")
+        _check_image(image)
         _set_image(self.node, image)
         nodes.update_record(self.node, frame=frame)
+        nodes.remove(self.scene, self.marks)
+        if self.record.get("origin") != "file" and not nodes.find(self.scene, "shot", self.node):
+            self.drop("beads", "residuals", "beam", "sheet", "start outline")
+            nodes.update_record(self.node, camera=None, origin="", detail="", discs=[])
+
+    def drop(self, *roles: str) -> None:
+        """Remove its nodes of these roles."""
+        nodes.remove(self.scene, [node for role in roles for node in nodes.find(self.scene, role, self.node)])
 
     def set_camera(self, camera: Camera, origin: str, detail: str = "", **entries: Any) -> None:
         """`origin` is "study", "phantom", "file", "tags" or "typed"."""
@@ -146,12 +163,15 @@ def radiographs(scene: Scene) -> list[Radiograph]:
 
 def add_radiograph(scene: Scene, image: np.ndarray, name: str | None = None, **entries: Any) -> Radiograph:
     """Call `place_detectors` after the last. Unnamed views go by number, since file names often name the patient."""
-    present = {view.name for view in radiographs(scene)}
-    if len(nodes.find(scene, "view")) >= MAX_VIEWS:
+    views = radiographs(scene)
+    if len(views) >= MAX_VIEWS:
         raise InputError(f"a study has at most {MAX_VIEWS} views")
+    _check_image(image)
+    side = _stated_side(Path(entries.get("path") or ""))
+    present, study = {view.name for view in views}, views[0].record["study"] if views else uuid.uuid4().hex
     name = name or next(f"view {at}" for at in range(1, MAX_VIEWS + 1) if f"view {at}" not in present)
     node = _picture(scene, name, "view", image)
-    nodes.update_record(node, **{"moment": 0, "frame": 0, "frames": 1} | entries)
+    nodes.update_record(node, **{"moment": 0, "frame": 0, "frames": 1, "study": study, "side": side} | entries)
     node.SetAndObserveTransformNodeID(
         nodes.add_node(scene, "LinearTransform", f"{name} pose", "detector", node).GetID()
     )
@@ -160,7 +180,7 @@ def add_radiograph(scene: Scene, image: np.ndarray, name: str | None = None, **e
 
 def add_file(scene: Scene, path: Path) -> Radiograph:
     """A run starts at its first frame."""
-    count = len(frame_sources(path))
+    count = len(Run(path).frames)
     view = add_radiograph(scene, read_radiograph(path, [0]), path=str(path), frames=count, source=path.name)
     place_detectors(scene)
     return view
@@ -183,7 +203,7 @@ def grey_frame(source: Node, frame: int) -> np.ndarray:
         raise InputError(f"{source.GetName()} has frames 0 to {count - 1}, not {frame}")
     channels = _slices(source.GetNthDataNode(frame))[0] if run else _slices(source)[frame]
     if channels.shape[-1] < 3:
-        return channels[..., 0].astype(np.float32)
+        return channels[..., 0].astype(np.float32, copy=False)
     return channels[..., :3] @ np.array([0.299, 0.587, 0.114], np.float32)
 
 
@@ -263,7 +283,21 @@ def _picture(scene: Scene, name: str, role: str, pixels: np.ndarray, *owners: No
     return node
 
 
+def _stated_side(file: Path) -> str | None:
+    if not (file.is_file() and is_dicom(file)):
+        return None
+    from spssm.imaging.dicom import read_header, stated_side
+
+    return stated_side(read_header(file), 0)
+
+
+def _check_image(image: np.ndarray) -> None:
+    if min(image.shape) < 32 or not np.isfinite(image).all():
+        raise InputError("a radiograph must have at least 32×32 pixels, all of them finite")
+
+
 def _set_image(volume: Node, pixels: np.ndarray) -> None:
     nodes.set_pixels(volume, pixels)
+    nodes.update_record(volume, checksum=zlib.crc32(np.ascontiguousarray(pixels).data))
     low, high = np.percentile(pixels[::4, ::4], (0.2, 99.8))
     volume.GetDisplayNode().SetWindowLevelMinMax(low, max(high, low + 1e-6))

@@ -4,20 +4,20 @@ import base64
 import hashlib
 import tempfile
 from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
-from typing import TypeVar
 
 import slicer
 
 from spssm.errors import InputError
-from spssm.shape.model import ShapeModel
-from spssm.shape.model_files import read_model, write_model
+from spssm.shape.model import BONES, ShapeModel
+from spssm.shape.model_files import SHIPPED_FOLDER, read_model, shipped_model, write_model
 
 MODEL_ATTRIBUTE = "SPSSM.Model"
 """On a stored shape model: its bone."""
 DIGEST_ATTRIBUTE = "SPSSM.Digest"
-
-Content = TypeVar("Content")
+MODEL_ROLE = "SPSSMShapeModel"
+"""How a fit or a partition refers to its stored model."""
 
 
 def store_bytes(node: slicer.vtkMRMLTextNode, content: bytes) -> None:
@@ -32,21 +32,11 @@ def stored_bytes(node: slicer.vtkMRMLTextNode) -> bytes:
         raise InputError(f"the scene's copy of {node.GetName()} is damaged") from error
 
 
-def file_bytes(write: Callable[[Path], object]) -> bytes:
+def file_bytes(write: Callable[[Path], object], name: str = "file") -> bytes:
     """What an engine writer puts in a file."""
     with tempfile.TemporaryDirectory(prefix="spssm-") as folder:
-        write(Path(folder, "file"))
-        return Path(folder, "file").read_bytes()
-
-
-def read_stored(node: slicer.vtkMRMLTextNode, read: Callable[[Path], Content]) -> Content:
-    """What an engine reader makes of the stored file."""
-    with tempfile.TemporaryDirectory(prefix="spssm-") as folder:
-        Path(folder, "file").write_bytes(stored_bytes(node))
-        try:
-            return read(Path(folder, "file"))
-        except InputError as error:
-            raise InputError(f"the scene's copy of {node.GetName()} is damaged") from error
+        write(Path(folder, name))
+        return Path(folder, name).read_bytes()
 
 
 def store_model(scene: slicer.vtkMRMLScene, model: ShapeModel, name: str) -> slicer.vtkMRMLTextNode:
@@ -60,9 +50,22 @@ def store_model(scene: slicer.vtkMRMLScene, model: ShapeModel, name: str) -> sli
     node.SetName(scene.GenerateUniqueName(name))
     node.SetAttribute(MODEL_ATTRIBUTE, str(model.bone))
     node.SetAttribute(DIGEST_ATTRIBUTE, digest)
-    store_bytes(node, file_bytes(lambda path: write_model(path, model)))
+    if model.bone in BONES and model is shipped_model(model.bone):  # Its file spares a long compression.
+        store_bytes(node, (SHIPPED_FOLDER / f"{model.bone}.npz").read_bytes())
+    else:
+        store_bytes(node, file_bytes(lambda path: write_model(path, model)))
     return scene.AddNode(node)
 
 
 def stored_model(node: slicer.vtkMRMLTextNode) -> ShapeModel:
-    return read_stored(node, read_model)
+    try:
+        return _model_in(node.GetText())
+    except ValueError as error:
+        raise InputError(f"the scene's copy of {node.GetName()} is damaged") from error
+
+
+@lru_cache(maxsize=4)
+def _model_in(text: str) -> ShapeModel:
+    with tempfile.TemporaryDirectory(prefix="spssm-") as folder:
+        Path(folder, "file").write_bytes(base64.b64decode(text))
+        return read_model(Path(folder, "file"))

@@ -7,16 +7,17 @@ from pathlib import Path
 import numpy as np
 
 from spssm.analysis.display import outline_in_image
-from spssm.errors import InputError
+from spssm.errors import InputError, about
 from spssm.imaging.calibration.beads import covered
 from spssm.imaging.camera import Camera
 from spssm.imaging.study import Study, View
 from spssm.rigid import make_pose, unit
 from spssm.shape.model import ShapeModel
+from spssm.shape.surface_files import read_surface, write_surface
 from SPSSMReconstructionLib import frames, marks, nodes
 from SPSSMReconstructionLib.nodes import Node, Scene
 from SPSSMReconstructionLib.radiographs import Radiograph, add_radiograph, focus_of, place_detectors, radiographs
-from SPSSMReconstructionLib.stored_files import store_bytes, stored_bytes
+from SPSSMReconstructionLib.stored_files import file_bytes, store_bytes, stored_bytes
 
 ROUGH_ORIGINS = {"tags", "typed"}
 ROUGH_NOTE = (
@@ -47,18 +48,36 @@ def put_study(scene: Scene, study: Study, detail: str) -> None:
 
 
 def set_opposite(scene: Scene, bone: str, file: Path) -> None:
-    node = nodes.add_node(scene, "Text", f"opposite {bone}", "extra", opposite=bone, suffix="".join(file.suffixes[-2:]))
-    store_bytes(node, file.read_bytes())
+    """Only its surface is kept, since a file's name and header may name the patient."""
+    surface = read_surface(file)
+    nodes.remove(scene, nodes.find(scene, "extra", opposite=bone))
+    node = nodes.add_node(scene, "Text", f"opposite {bone}", "extra", opposite=bone)
+    store_bytes(node, file_bytes(lambda path: write_surface(path, surface), "bone.ply"))
 
 
 def camera_problem(views: Sequence[Radiograph]) -> str | None:
-    if bare := [view.name for view in views if "camera" not in view.record]:
+    if len({view.record["study"] for view in views}) > 1:
+        return "the scene holds the views of two studies: close it, and open one of them"
+    if bare := [view.name for view in views if not view.record.get("camera")]:
         return f"no camera yet for {', '.join(bare)}"
     origins = {view.record["origin"] for view in views}
     if origins & ROUGH_ORIGINS and origins & {"phantom", "file"}:
         return "cameras from distances and angles share no frame with those from a phantom or a file: use one kind"
     if len({view.record.get("centred") for view in views if view.record["origin"] in ROUGH_ORIGINS}) > 1:
         return "only some views state the table's position: give --centre for each"
+    shots: dict[str, Radiograph] = {}
+    for view in views:
+        entry = view.record
+        first = shots.setdefault(repr((entry["camera"], entry["moment"])), view)
+        if first is not view and entry["origin"] != "study":
+            return f"{first.name} and {view.name} have one camera: if they are two instants, give each its own moment"
+    return None
+
+
+def side_problem(views: Sequence[Radiograph], side: str) -> str | None:
+    for view in views:
+        if (stated := view.record["side"]) not in (None, side):
+            return f"the DICOM Laterality of {view.name} is {stated}, but the side chosen is {side}"
     return None
 
 
@@ -66,7 +85,7 @@ def gather_study(scene: Scene, side: str, bones: Sequence[str], fractured: Seque
     """Files that the study refers to are written to `scratch`."""
     marks.adopt_marks(scene)
     views = radiographs(scene)
-    if problem := camera_problem(views):
+    if problem := camera_problem(views) or (side and side_problem(views, side)):
         raise InputError(problem)
     notes = [note for view in views if view.record["origin"] == "study" for note in view.record.get("notes", ())]
     notes += [ROUGH_NOTE for view in views if view.record["origin"] in ROUGH_ORIGINS]
@@ -75,7 +94,7 @@ def gather_study(scene: Scene, side: str, bones: Sequence[str], fractured: Seque
         if model := nodes.find_one(scene, "start model", bone=bone):
             start[bone] = frames.world_pose(model)
         if node := nodes.find_one(scene, "extra", opposite=bone):
-            opposite[bone] = scratch / f"{bone}{nodes.record(node)['suffix']}"
+            opposite[bone] = scratch / f"{bone}.ply"
             opposite[bone].write_bytes(stored_bytes(node))
     broken = tuple(bone for bone in bones if bone in fractured)
     return Study(side, tuple(bones), tuple(map(_view, views)), start, broken, opposite, tuple(dict.fromkeys(notes)))
@@ -119,10 +138,8 @@ def draw_starts(scene: Scene) -> None:
 def _view(view: Radiograph) -> View:
     entry = view.record
     segments = {bone: tuple(names) for bone, names in entry.get("segments", {}).items()}
-    try:
+    with about(view.name):
         camera = Camera.from_json(entry["camera"])
         given = View(view.image, camera, view.name, entry["moment"], segments=segments, **marks.read_help(view))
-    except InputError as error:
-        raise InputError(f"{view.name}: {error}") from error
     discs = np.array(entry.get("discs", ()))
     return replace(given, ignored=covered(given, discs[:, :2], discs[:, 2])) if len(discs) else given

@@ -4,37 +4,20 @@ A brush move is timed from the view's mouse event to the recoloured mesh and the
 """
 
 import time
-from dataclasses import replace
 
 import numpy as np
 import slicer
-from scipy.spatial import KDTree
-from vtkmodules.vtkFiltersModeling import vtkLinearSubdivisionFilter
 
 from spssm.shape.model_files import shipped_model
-from spssm.shape.partition import Partition
-from spssm.shape.remesh import remesh
-from spssm.shape.surface_files import from_polydata, to_polydata
 from SPSSMPartitionEditorLib.partition_node import add_partition_node
 from SPSSMPartitionEditorLib.session import Session
 from SPSSMPartitionEditorLib.tools import Paint
+from support.surfaces import finer_model
 from support.views import View, application
 
 PIXELS_PER_MM = 3
 STROKES = ((8, 10), (8, 100), (25, 10))
 """The brush's radius in mm, and the mouse's step in pixels."""
-
-
-def finer(model, count):
-    divide = vtkLinearSubdivisionFilter()
-    divide.SetInputData(to_polydata(remesh(model.mean, count // 16)[0]))
-    divide.SetNumberOfSubdivisions(2)
-    divide.Update()
-    mean, preset = from_polydata(divide.GetOutput()), model.partitions["default"]
-    nearest = KDTree(model.mean.vertices).query(mean.vertices)[1]
-    partitions = {"default": Partition(mean, preset.labels[nearest], preset.segments)}
-    modes = np.ascontiguousarray(model.modes[:5, nearest])
-    return replace(model, mean=mean, modes=modes, deviations=model.deviations[:5], partitions=partitions, landmarks={})
 
 
 def milliseconds(action, *arguments):
@@ -74,7 +57,7 @@ def measure(model):
 def main():
     femur = shipped_model("femur")
     measure(femur)
-    measure(finer(femur, 200_000))
+    measure(finer_model(femur, 200_000))
 
 
 if __name__ == "__main__":

@@ -7,13 +7,14 @@ import qt
 import slicer
 from slicer.i18n import tr as _
 
-from spssm.errors import InputError
+from spssm.errors import REFUSALS, InputError, one_line
 from spssm.shape.editing.draft import Draft
 from spssm.shape.partition import Partition
 from SPSSMPartitionEditorLib.panels.views import open_main_view
 from SPSSMPartitionEditorLib.partition_node import PARTITION_ATTRIBUTE
 from SPSSMPartitionEditorLib.session import Session
 from SPSSMReconstructionLib.panels.job_bar import JobBar
+from SPSSMReconstructionLib.panels.widgets import capitalised
 
 
 class Editor(slicer.util.VTKObservationMixin):
@@ -77,8 +78,7 @@ class Editor(slicer.util.VTKObservationMixin):
             update(self.session)
 
     def tell(self, message: str) -> None:
-        self.ui.messageLabel.text = message[:1].upper() + message[1:]
-        self.ui.messageLabel.visible = bool(message)
+        self.ui.messageLabel.text, self.ui.messageLabel.visible = capitalised(message), bool(message)
         slicer.util.showStatusMessage(self.ui.messageLabel.text, 5000)
 
     def ask(self, question: str) -> bool:
@@ -95,9 +95,9 @@ class Editor(slicer.util.VTKObservationMixin):
         self.tell("")
         try:
             action(*arguments)
-        except (InputError, OSError) as error:
+        except REFUSALS as error:
             self.update()
-            self.tell(str(error))
+            self.tell(one_line(error))
 
     def on_click(self, button: qt.QAbstractButton, action: Callable[[], object]) -> None:
         button.connect("clicked()", lambda: self.attempt(action))

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from pathlib import Path
 
-import qt
 import slicer
 from slicer.i18n import tr as _
 
@@ -18,20 +17,13 @@ from SPSSMPartitionEditorLib.panels.views import show_whole
 from SPSSMPartitionEditorLib.partition_node import add_partition_node
 from SPSSMPartitionEditorLib.session import Session
 from SPSSMReconstructionLib.jobs import Job
+from SPSSMReconstructionLib.panels.widgets import ask_files
 
 
-def with_file(title: str, action: Callable[[Path], object], save_as: str | None = None) -> None:
+def with_file(title: str, action: Callable[[Path], object], save_as: str = "") -> None:
     """Let the user choose an .npz file to open, or to write under a suggested name."""
-    dialog = qt.QFileDialog(slicer.util.mainWindow(), title, "", _("SPSSM files (*.npz);;All files (*)"))
-    if save_as:
-        dialog.acceptMode, dialog.defaultSuffix = qt.QFileDialog.AcceptSave, "npz"
-        dialog.selectFile(slicer.app.ioManager().forceFileNameValidCharacters(save_as))
-    else:
-        dialog.fileMode = qt.QFileDialog.ExistingFile
-    chosen = dialog.selectedFiles() if dialog.exec_() else ()
-    dialog.deleteLater()
-    for path in chosen:
-        action(Path(path))
+    for path in ask_files(title, _("SPSSM files (*.npz);;All files (*)"), save_as=save_as and f"{save_as}.npz"):
+        action(path)
 
 
 class FilePanel:

@@ -1,11 +1,7 @@
 """What a person does with the editor, and what must come of it."""
 
 import logging
-import re
-import tempfile
-from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import qt
@@ -30,15 +26,6 @@ from SPSSMReconstructionLib.jobs import Job
 
 UP = np.array([0.0, 0.0, 1.0])
 ROUND_THE_HEAD = (0, 1, 0), (1, 0.1, 0), (0, -1, 0), (0.2, 0.1, 1)
-
-
-def run(scenario: Callable[[User], None]) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        scenario(user := User(Path(folder)))
-        user.settle()
-        # unittest names each test on stderr, which Slicer logs as an error.
-        errors = [error for error in user.errors() if not re.fullmatch(r"test_\w+ \(\S+\) \.\.\. \w*\s*", error)]
-        assert not errors, errors
 
 
 def paint_head(user: User) -> None:
@@ -223,7 +210,6 @@ def nothing_left_behind(user: User) -> None:
             assert observers() > idle and helpers()
             leave()
             assert observers() == idle and not helpers() and not user.widget.tools.shortcuts
-            slicer.mrmlScene.Clear()
 
 
 def building_and_transferring(user: User) -> None:

@@ -13,7 +13,8 @@ from spssm.imaging.camera_files import DLT_ORIGINS, UNITS_MM, Conventions
 from spssm.imaging.radiograph import read_radiograph
 from SPSSMReconstructionLib import cameras, nodes
 from SPSSMReconstructionLib.panels.images import camera_origin
-from SPSSMReconstructionLib.panels.step import Step, fill, sentence, start_placing, stop_placing
+from SPSSMReconstructionLib.panels.step import Step, start_placing, stop_placing
+from SPSSMReconstructionLib.panels.widgets import ask_files, fill, sentence
 from SPSSMReconstructionLib.radiographs import radiographs
 from SPSSMReconstructionLib.studies import camera_problem
 
@@ -38,7 +39,7 @@ class CalibrationStep(Step):
         if not views:
             return "", _("Add images first.")
         summary = _("{done} of {count} cameras").format(
-            done=sum("camera" in view.record for view in views), count=len(views)
+            done=sum(bool(view.record.get("camera")) for view in views), count=len(views)
         )
         problem = camera_problem(views)
         return summary, sentence(problem) if problem else ""
@@ -50,6 +51,15 @@ class CalibrationStep(Step):
         ui.originLabel.text = camera_origin(self.view) if present else ""
         separate = present and nodes.find(self.scene, "shot", self.view.node)
         ui.shotButton.text = _("A separate shot…") if separate else _("This image…")
+
+    def forget_patient(self) -> None:
+        """A distance, a unit or a device left from the last study would override this one's in silence."""
+        ui = self.ui
+        for field in self.form.findChildren("QLineEdit"):
+            if field.objectName.endswith("Edit"):
+                field.clear()
+        ui.intrinsicsEdit.currentPath, ui.cameraIndexBox.value = "", -1
+        ui.unitsBox.currentIndex = ui.dltOriginBox.currentIndex = 0
 
     def use_shot(self, path: Path) -> None:
         cameras.set_phantom_shot(self.view, read_radiograph(path))
@@ -68,17 +78,17 @@ class CalibrationStep(Step):
         self._next_view()
 
     def _choose_phantom(self) -> None:
-        for path in self.ask_files(_("Bead list: x, y, z in mm"), _("Tables") + " (*.csv *.txt *.tsv);;(*)"):
+        for path in ask_files(_("Bead list: x, y, z in mm"), _("Tables") + " (*.csv *.txt *.tsv);;(*)"):
             read_phantom(path)
             self.ui.phantomBox.addItem(path.name, str(path))
             self.ui.phantomBox.currentIndex = self.ui.phantomBox.count - 1
 
     def _choose_shot(self) -> None:
-        for path in self.ask_files(_("Phantom shot for {view}").format(view=self.view.name), ""):
+        for path in ask_files(_("Phantom shot for {view}").format(view=self.view.name)):
             self.use_shot(path)
 
     def _choose_camera(self) -> None:
-        for path in self.ask_files(_("Camera file for {view}").format(view=self.view.name), ""):
+        for path in ask_files(_("Camera file for {view}").format(view=self.view.name)):
             self.use_camera_file(path)
 
     def _calibrate(self) -> None:

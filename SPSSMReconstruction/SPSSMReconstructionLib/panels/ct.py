@@ -7,7 +7,8 @@ from slicer.i18n import tr as _
 from spssm.errors import InputError
 from spssm.imaging.study import Study
 from SPSSMReconstructionLib import ct_tools, nodes
-from SPSSMReconstructionLib.panels.step import Step, fill, fill_table, say
+from SPSSMReconstructionLib.panels.step import Step
+from SPSSMReconstructionLib.panels.widgets import fill, fill_table, say
 
 
 class CTStep(Step):
@@ -21,7 +22,7 @@ class CTStep(Step):
         self._updating = False
 
     def status(self) -> tuple[str, str]:
-        if self._aligned():
+        if self.logic.alignments():
             return _("aligned"), ""
         if not (self.chosen.ct or self.chosen.reference):
             return _("optional"), _("Choose a CT, a reference surface, or both. Load a CT with Slicer's DICOM module.")
@@ -40,8 +41,10 @@ class CTStep(Step):
         if chosen.reference and chosen.reference.IsA("vtkMRMLSegmentationNode"):
             segmentation = chosen.reference.GetSegmentation()
             segments = {each: segmentation.GetSegment(each).GetName() for each in segmentation.GetSegmentIDs()}
+            if len(segments) != 1:
+                segments = {"": _("Choose…")} | segments
             if chosen.segment not in segments:
-                chosen.segment = next(iter(segments), "")
+                chosen.segment = next(iter(segments))
         fill(ui.segmentBox, segments)
         ui.segmentBox.visible = ui.segmentLabel.visible = bool(segments)
         ui.alignButton.enabled = bool(idle and self.fit and (chosen.ct or chosen.reference))
@@ -49,7 +52,7 @@ class CTStep(Step):
         self._show_results()
 
     def _show_results(self) -> None:
-        entries = {entry["bone"]: entry for entry in map(nodes.record, self._aligned())}
+        entries = {entry["bone"]: entry for entry in map(nodes.record, self.logic.alignments())}
         lines = [
             _("{share:.0%} of the imaged {bone} lies on bone surface.").format(
                 share=entries[bone]["support"], bone=bone
@@ -67,12 +70,9 @@ class CTStep(Step):
         ]
         fill_table(self.ui.distanceTable, rows)
 
-    def _aligned(self) -> list[nodes.Node]:
-        return nodes.find(self.scene, "aligned", self.fit.node) if self.fit else []
-
     def _on_reference(self, node: nodes.Node | None) -> None:
-        if self.chosen and not self._updating:
-            self.chosen.reference = node
+        if self.chosen and not self._updating and node is not self.chosen.reference:
+            self.chosen.reference, self.chosen.segment = node, ""
 
     def _align(self) -> None:
         if self.fit:
@@ -86,7 +86,9 @@ class CTStep(Step):
             raise InputError(_("give 2 to 12 angles in degrees, with spaces between"))
 
         def use(study: Study) -> None:
+            kept = chosen.ct, chosen.reference, chosen.aim
             self.logic.useStudy(study, _("made from a CT"))
+            chosen.ct, chosen.reference, chosen.aim = (node if node and node.GetScene() else None for node in kept)
             self.workflow.open("fit")
 
         if self.may_replace_study():

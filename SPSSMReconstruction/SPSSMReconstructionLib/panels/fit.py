@@ -5,6 +5,7 @@ from pathlib import Path
 import slicer
 from slicer.i18n import tr as _
 
+from spssm.errors import InputError
 from spssm.fitting.choices import NO_PARTITION
 from spssm.fitting.methods import METHODS
 from spssm.shape.model import BONES, ShapeModel
@@ -12,8 +13,8 @@ from spssm.shape.model_files import read_model, shipped_model
 from spssm.shape.registration import identify
 from spssm.shape.surface_files import read_surface
 from SPSSMReconstructionLib import marks, nodes, studies
-from SPSSMReconstructionLib.fits import fits
-from SPSSMReconstructionLib.panels.step import Step, fill, start_placing, stop_placing
+from SPSSMReconstructionLib.panels.step import Step, start_placing, stop_placing
+from SPSSMReconstructionLib.panels.widgets import ask_files, fill, sentence
 from SPSSMReconstructionLib.radiographs import radiographs
 from SPSSMReconstructionLib.stored_files import MODEL_ATTRIBUTE, stored_model
 
@@ -69,15 +70,18 @@ class FitStep(MarkingStep):
         self.on(ui.startCheck, self._set_start, "clicked(bool)")
         self.on(ui.oppositeButton, self._choose_opposite)
         self.on(ui.fitButton, self.start_fit)
-        self._models: dict[nodes.Node, ShapeModel] = {}
 
     def status(self) -> tuple[str, str]:
-        views, count = radiographs(self.scene), len(fits(self.scene))
-        if len(views) < 2 or studies.camera_problem(views):
+        views = radiographs(self.scene)
+        if problem := studies.camera_problem(views):
+            return "", sentence(problem)
+        if len(views) < 2:
             return "", _("Two or more views, each with a camera, are needed first.")
         if not self.chosen.side:
             return _("side needed"), _("Choose the side: left or right.")
-        return (f"{self.chosen.side} {self.chosen.bones.replace(' ', ' + ')}" if count else _("ready")), ""
+        if problem := studies.side_problem(views, self.chosen.side):
+            return _("check the side"), sentence(problem)
+        return f"{self.chosen.side} {self.chosen.bones.replace(' ', ' + ')}", ""
 
     def update(self) -> None:
         super().update()
@@ -98,20 +102,26 @@ class FitStep(MarkingStep):
         ui.undoMarkButton.enabled = bool(nodes.find(self.scene, "mark"))
         ui.fitButton.enabled = ready and not self.workflow.bar.busy
         ui.startCheck.checked = bool(nodes.find(self.scene, "start", bone=self.marked_bone))
-        ui.oppositeButton.text = _("Remove") if self._opposites() else _("Choose a surface…")
+        given = " + ".join(nodes.record(node)["opposite"] for node in self._opposites())
+        ui.oppositeButton.text = _("Remove the {bones}").format(bones=given) if given else _("Choose a surface…")
         for mean in nodes.find(self.scene, "start model"):
             if self.chosen.side and nodes.record(mean)["side"] != self.chosen.side:
                 studies.set_start_model(self.scene, self._model(nodes.record(mean)["bone"]).for_side(self.chosen.side))
 
+    def use_opposite(self, path: Path) -> None:
+        if not self.chosen.side:
+            raise InputError(_("choose the side first"))
+        bones, other_side = self.chosen.bones.split(), "left" if self.chosen.side == "right" else "right"
+        with slicer.util.WaitCursor():
+            match = identify(read_surface(path), bones[0] if len(bones) == 1 else None, other_side, path.name)
+            studies.set_opposite(self.scene, str(match.model.bone), path)
+
     def _model(self, bone: str) -> ShapeModel:
         node = self.chosen.getValue(f"{bone}Model")
-        if node and node not in self._models:
-            self._models = {kept: model for kept, model in self._models.items() if kept.GetScene()}
-            self._models[node] = stored_model(node)
-        return self._models[node] if node else shipped_model(bone)
+        return stored_model(node) if node else shipped_model(bone)
 
     def _choose_model(self) -> None:
-        for path in self.ask_files(_("Open a shape model"), _("Shape models") + " (*.npz);;(*)"):
+        for path in ask_files(_("Open a shape model"), _("Shape models") + " (*.npz);;(*)"):
             self.logic.useModel(read_model(path), path.stem)
 
     def _opposites(self) -> list[nodes.Node]:
@@ -121,9 +131,8 @@ class FitStep(MarkingStep):
         if present := self._opposites():
             nodes.remove(self.scene, present)
             return
-        for path in self.ask_files(_("A bone of the other leg"), "", several=True):
-            with slicer.util.WaitCursor():
-                studies.set_opposite(self.scene, str(identify(read_surface(path), name=path.name).model.bone), path)
+        for path in ask_files(_("A bone of the other leg"), several=True):
+            self.use_opposite(path)
 
     def _edit_mask(self) -> None:
         view = self.view

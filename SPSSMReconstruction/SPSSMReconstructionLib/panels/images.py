@@ -8,7 +8,8 @@ from slicer.i18n import tr as _
 from spssm.errors import InputError
 from spssm.imaging.radiograph import is_dicom
 from SPSSMReconstructionLib import nodes
-from SPSSMReconstructionLib.panels.step import Step, fill_table
+from SPSSMReconstructionLib.panels.step import Step
+from SPSSMReconstructionLib.panels.widgets import ask_files, fill_table
 from SPSSMReconstructionLib.radiographs import Radiograph, add_file, add_from_scene, radiographs
 
 
@@ -30,12 +31,12 @@ class ImagesStep(Step):
         self.on(ui.femurExampleButton, lambda: self.load_example("femur"))
         self.on(ui.kneeExampleButton, lambda: self.load_example("knee"))
         self.on(ui.openButton, self._choose_study)
-        self.on(ui.addFilesButton, lambda: self.add_files(self.ask_files(_("Add radiographs"), "", several=True)))
+        self.on(ui.addFilesButton, lambda: self.add_files(ask_files(_("Add radiographs"), several=True)))
         self.on(ui.addNodeButton, self._add_node)
-        self.on(ui.removeButton, lambda: nodes.remove(self.scene, [self.view.node]))
+        self.on(ui.removeButton, lambda: self._may_lose_marks() and nodes.remove(self.scene, [self.view.node]))
         self.on(ui.clearButton, lambda: self.may_replace_study() and self.logic.newStudy())
         self.on(ui.viewTable, self._select, "cellClicked(int,int)")
-        self.on(ui.frameBox, lambda frame: self.view.set_frame(frame), "valueChanged(int)")
+        self.on(ui.frameBox, lambda frame: self._may_lose_marks() and self.view.set_frame(frame), "valueChanged(int)")
         self.on(ui.momentBox, lambda moment: nodes.update_record(self.view.node, moment=moment), "valueChanged(int)")
 
     def status(self) -> tuple[str, str]:
@@ -79,12 +80,16 @@ class ImagesStep(Step):
             with slicer.util.WaitCursor():
                 self.chosen.view = add_file(self.scene, path).node
 
+    def _may_lose_marks(self) -> bool:
+        question = _("This removes the marks and masks that were drawn on the view.")
+        return not self.view.marks or slicer.util.confirmOkCancelDisplay(question)
+
     def _begin(self) -> None:
         if not radiographs(self.scene):
             self.logic.newStudy()
 
     def _choose_study(self) -> None:
-        for path in self.ask_files(_("Open a study"), _("Studies") + " (*.json)"):
+        for path in ask_files(_("Open a study"), _("Studies") + " (*.json)"):
             self.open_study(path)
 
     def _add_node(self) -> None:

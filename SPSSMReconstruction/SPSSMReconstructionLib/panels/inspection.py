@@ -11,7 +11,7 @@ from SPSSMReconstructionLib import nodes
 from SPSSMReconstructionLib.arrangement import look_from
 from SPSSMReconstructionLib.fits import Fit
 from SPSSMReconstructionLib.panels.fit import MarkingStep
-from SPSSMReconstructionLib.panels.step import BAD, GOOD, fill_table, say, sentence
+from SPSSMReconstructionLib.panels.widgets import BAD, GOOD, fill_table, say, sentence
 from SPSSMReconstructionLib.radiographs import radiographs
 
 
@@ -32,8 +32,8 @@ class InspectStep(MarkingStep):
     def status(self) -> tuple[str, str]:
         if self.fit is None:
             return "", _("Run a fit first.")
-        if self.fit.outdated:
-            return _("out of date"), _("The views or their cameras have changed since this fit: fit again.")
+        if self.outdated:
+            return _("out of date"), _("The views, the cameras, the side or a fracture changed after this fit.")
         return _("trusted") if self.fit.report["trusted"] else _("NOT trusted"), ""
 
     def update(self) -> None:
@@ -43,7 +43,9 @@ class InspectStep(MarkingStep):
         if fit is None:
             return
         report = fit.report
-        if report["trusted"]:
+        if self.outdated:
+            say(ui.verdictLabel, _("What follows is not about the present study: fit again."), BAD)
+        elif report["trusted"]:
             say(ui.verdictLabel, _("The bone agrees with every radiograph."), GOOD)
         else:
             say(ui.verdictLabel, "\n".join([_("Do not trust this fit."), *map(sentence, report["reasons"])]), BAD)
@@ -62,7 +64,8 @@ class InspectStep(MarkingStep):
 
     def _make_drrs(self, shown: list[Fit]) -> None:
         for fit in shown:
-            if not nodes.find(self.scene, "drr", fit.node) and any(map(fit.outline, radiographs(self.scene))):
+            views = filter(fit.has_seen, radiographs(self.scene))
+            if not nodes.find(self.scene, "drr", fit.node) and any(map(fit.outline, views)):
                 self.run(fit.start_drrs())
                 return
 

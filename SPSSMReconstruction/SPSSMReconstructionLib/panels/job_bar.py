@@ -5,10 +5,13 @@ from collections.abc import Callable
 import qt
 from slicer.i18n import tr as _
 
-from spssm.errors import InputError
+from spssm.errors import REFUSALS, one_line
 from SPSSMReconstructionLib.jobs import Job
+from SPSSMReconstructionLib.panels.widgets import capitalised
 
 POLL_MS = 40
+DELIVERY_MS = 5
+"""Between the turns of a long delivery."""
 
 
 class JobBar:
@@ -53,7 +56,7 @@ class JobBar:
             self._changed()
 
     def _show(self, fraction: float, step: str) -> None:
-        self.bar.value, self.bar.format = round(100 * fraction), step[:1].upper() + step[1:]
+        self.bar.value, self.bar.format = round(100 * fraction), capitalised(step)
 
     def _poll(self) -> None:
         if (job := self.job) is None:
@@ -63,10 +66,10 @@ class JobBar:
             running = job.poll(self._show)
             if not running and self._then:
                 self._then()
-        except (InputError, OSError) as error:
-            self._failed(str(error))
+        except REFUSALS as error:
+            self._failed(one_line(error))
         finally:
             if running:
-                self._timer.start(POLL_MS)
+                self._timer.start(DELIVERY_MS if job.delivery else POLL_MS)
             elif self.job is job:
                 self.cancel()

@@ -1,9 +1,7 @@
 """What the steps' panels share."""
 
-import html
 import re
-from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import ctk
@@ -11,16 +9,15 @@ import qt
 import slicer
 from slicer.i18n import tr as _
 
-from spssm.errors import InputError
+from spssm.errors import REFUSALS, InputError, one_line
 from SPSSMReconstructionLib import nodes
 from SPSSMReconstructionLib.fits import FINISHED, Fit
 from SPSSMReconstructionLib.jobs import Job
+from SPSSMReconstructionLib.panels.widgets import BAD, WARNING, fill, say, sentence
 from SPSSMReconstructionLib.radiographs import Radiograph, radiographs
 
 if TYPE_CHECKING:
     from SPSSMReconstructionLib.panels.workflow import Workflow
-
-GOOD, WARNING, BAD = "#2e9e4f", "#c77700", "#e0403a"
 
 
 class Step:
@@ -53,6 +50,9 @@ class Step:
     def update(self) -> None:
         """Show the scene's state in the open panel."""
 
+    def forget_patient(self) -> None:
+        """Empty the fields that must not carry over to the next study."""
+
     def refresh(self) -> None:
         summary, missing = self.status()
         self.button.text = f"{self.title}  ·  {summary}".replace("&", "&&") if summary else self.title
@@ -77,6 +77,12 @@ class Step:
     def fit(self) -> Fit | None:
         return self.chosen.fit and Fit(self.chosen.fit)
 
+    @property
+    def outdated(self) -> bool:
+        """Whether the chosen fit is of other views, another side or other fractures than the present ones."""
+        fit, chosen = self.fit, self.chosen
+        return fit is not None and (fit.outdated or not fit.is_of(chosen.side, chosen.fractured.split()))
+
     def on(self, widget: Any, action: Callable[..., object], signal: str = "clicked()") -> None:
         widget.connect(signal, lambda *arguments: self.attempt(action, *arguments))
 
@@ -84,8 +90,8 @@ class Step:
         self.error = ""
         try:
             action(*arguments)
-        except (InputError, OSError) as error:
-            self.fail(str(error))
+        except REFUSALS as error:
+            self.fail(one_line(error))
         self.workflow.refresh_soon()
 
     def fail(self, cause: str) -> None:
@@ -108,55 +114,9 @@ class Step:
             self.ui.bonesBox, "bones", {"femur": _("Femur"), "tibia": _("Tibia"), "femur tibia": _("Both (knee)")}
         )
 
-    def ask_files(self, title: str, filters: str, several: bool = False) -> list[Path]:
-        dialog = qt.QFileDialog.getOpenFileNames if several else qt.QFileDialog.getOpenFileName
-        answer = dialog(self.form, title, qt.QSettings().value("SPSSM/Folder", ""), filters)
-        paths = [Path(name) for name in (answer if several else [answer]) if name]
-        if paths:
-            qt.QSettings().setValue("SPSSM/Folder", str(paths[0].parent))
-        return paths
-
     def may_replace_study(self) -> bool:
         question = _("This removes the present views, with their marks and fits, from the scene.")
         return not radiographs(self.scene) or slicer.util.confirmOkCancelDisplay(question)
-
-
-def sentence(text: str) -> str:
-    return text[:1].upper() + text[1:].removesuffix(".") + "."
-
-
-def say(label: Any, text: str, color: str = "") -> None:
-    label.text, label.visible, style = text, bool(text), f"color: {color}" if color else ""
-    if label.styleSheet != style:
-        label.styleSheet = style
-
-
-def fill(box: Any, items: Mapping[str, str]) -> None:
-    """Item data and texts. A box that has them already is left alone."""
-    if [(box.itemData(at), box.itemText(at)) for at in range(box.count)] != list(items.items()):
-        box.clear()
-        for data, text in items.items():
-            box.addItem(text, data)
-
-
-def fill_table(table: Any, rows: Sequence[Sequence[str]], tips: Sequence[str] = (), most: int = 8) -> None:
-    """Plain text, in a table as high as its rows, up to `most`."""
-    table.rowCount, table.visible = len(rows), bool(rows)
-    for row, cells in enumerate(rows):
-        for column, text in enumerate(cells):
-            if not table.item(row, column):
-                table.setItem(row, column, qt.QTableWidgetItem())
-            table.item(row, column).setText(text)
-            table.item(row, column).setToolTip(f"<p>{html.escape(tips[row] if tips else text)}</p>")
-    height = table.fontMetrics().height() + 8
-    table.verticalHeader().setMinimumSectionSize(height)
-    table.verticalHeader().setDefaultSectionSize(height)
-    table.verticalHeader().hide()
-    table.horizontalHeader().setStretchLastSection(True)
-    for column in range(table.columnCount - 1):
-        table.resizeColumnToContents(column)
-        table.setColumnWidth(column, table.columnWidth(column) + 12)
-    table.setFixedHeight(table.horizontalHeader().sizeHint.height() + height * min(len(rows), most) + 4)
 
 
 def start_placing(markup: nodes.Node, several: bool) -> None:

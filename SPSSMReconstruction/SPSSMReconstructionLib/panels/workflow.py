@@ -20,6 +20,7 @@ from SPSSMReconstructionLib.panels.images import ImagesStep
 from SPSSMReconstructionLib.panels.inspection import InspectStep
 from SPSSMReconstructionLib.panels.job_bar import JobBar
 from SPSSMReconstructionLib.panels.step import Step
+from SPSSMReconstructionLib.radiographs import radiographs
 from SPSSMReconstructionLib.studies import draw_starts
 
 
@@ -30,6 +31,7 @@ class Workflow(VTKObservationMixin):
         self.chosen: Any = None
         self._entered, self._start_moved = False, False
         self._gui_tags: list[int] = []
+        self._study: str | None = None
         self._timer = qt.QTimer()
         self._timer.setSingleShot(True)
         self._timer.connect("timeout()", self.refresh)
@@ -79,9 +81,13 @@ class Workflow(VTKObservationMixin):
         step.ui.jobArea.layout().addWidget(self.bar.widget)
         self.bar.run(job, then)
 
+    @property
+    def refresh_is_due(self) -> bool:
+        return self._timer.isActive()
+
     def refresh_soon(self, *event: Any) -> None:
         """Many changes make one refresh, and never from inside a scene event."""
-        if not self._timer.isActive():
+        if not self.refresh_is_due:
             self._timer.start(10)
 
     def refresh(self) -> None:
@@ -94,7 +100,11 @@ class Workflow(VTKObservationMixin):
             self.logic.showViews()
         except InputError as error:
             self.steps.get(self.chosen.step, self._working).fail(str(error))
+        study = next((view.record["study"] for view in radiographs(self.scene)), None)
+        self._study, previous = study, self._study
         for name, step in self.steps.items():
+            if previous not in (None, study):
+                step.forget_patient()
             step.button.collapsed = name != self.chosen.step
             step.refresh()
 

@@ -1,9 +1,11 @@
 """A user at the panels: real clicks on real widgets, and an eye on the error log."""
 
+import re
+import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import qt
@@ -17,6 +19,12 @@ from SPSSMReconstructionLib.radiographs import Radiograph, radiographs
 PATIENCE_S = 600
 
 
+def _run_events(seconds: float) -> None:
+    loop = qt.QEventLoop()
+    qt.QTimer.singleShot(round(1000 * seconds), loop.quit)
+    loop.exec_()
+
+
 class Driver:
     def __init__(self, folder: Path) -> None:
         self.folder, self.scene = folder, slicer.mrmlScene
@@ -25,8 +33,20 @@ class Driver:
         self.widget = slicer.util.getModuleWidget("SPSSMReconstruction")
         self.workflow, self.logic, self.steps = self.widget.workflow, self.widget.logic, self.widget.steps
         # The test runner's own lines reach the log as errors, and late.
-        self.settle()
+        self.settle(0.05)
         self._logged = slicer.app.errorLogModel().logEntryCount()
+
+    @classmethod
+    def play(cls, scenario: Callable[[Self], None]) -> None:
+        """From an empty scene. It must leave no error in the log."""
+        with tempfile.TemporaryDirectory(prefix="spssm é ") as folder:
+            user = cls(Path(folder))
+            try:
+                scenario(user)
+            finally:
+                user.workflow.bar.cancel()
+            errors = user.errors()
+            assert not errors, errors
 
     @property
     def views(self) -> list[Radiograph]:
@@ -42,29 +62,31 @@ class Driver:
         return self.steps[self.workflow.chosen.step].ui.messageLabel.text
 
     def errors(self) -> list[str]:
+        self.settle(0.05)
         log = slicer.app.errorLogModel()
         serious, level = ("Error", "Critical", "Fatal"), 2
         rows = range(self._logged, log.logEntryCount())
-        return [log.logEntryDescription(row) for row in rows if log.sourceModel.index(row, level).data() in serious]
+        errors = [log.logEntryDescription(row) for row in rows if log.sourceModel.index(row, level).data() in serious]
+        # unittest names each test on stderr, which Slicer logs as an error.
+        return [error for error in errors if not re.fullmatch(r"test_\w+ \(\S+\) \.\.\. \w*\s*", error)]
 
-    def settle(self, seconds: float = 0.08) -> None:
-        """Let the timers fire, and those that they start."""
-        for _ in range(3):
-            loop = qt.QEventLoop()
-            qt.QTimer.singleShot(round(1000 * seconds / 3), loop.quit)
-            loop.exec_()
+    def settle(self, seconds: float = 0) -> None:
+        """Let this long pass, and then let the panels catch up."""
+        _run_events(seconds)
+        while self.workflow.refresh_is_due:
+            _run_events(0.005)
 
     def wait_until(self, condition: Callable[[], object]) -> None:
         deadline = time.monotonic() + PATIENCE_S
         while not condition():
             assert time.monotonic() < deadline, "timed out"
-            self.settle(0.05)
+            _run_events(0.02)
+        self.settle()
 
     def finish(self) -> None:
         """Wait for the running job, which must succeed."""
         self.settle()
         self.wait_until(lambda: not self.workflow.bar.busy)
-        self.settle(0.2)
         assert not any(step.error for step in self.steps.values()), [step.error for step in self.steps.values()]
 
     def open(self, name: str) -> Any:
@@ -99,6 +121,7 @@ class Driver:
 
     def click_pixels(self, slot: int, view: Radiograph, pixels: np.ndarray, finish: bool = False) -> None:
         """Mouse clicks on a radiograph's pixels, and to `finish` a right click."""
+        self.settle(0.1)  # A new layout zooms its views a moment later.
         interactor = self.slice_view(slot).interactor()
         places = np.rint(self.on_screen(slot, view.to_world(pixels))).astype(int).tolist()
         for place, side in [*((place, "Left") for place in places), *[([5, 5], "Right")] * finish]:

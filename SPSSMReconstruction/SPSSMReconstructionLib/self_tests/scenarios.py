@@ -1,9 +1,7 @@
-"""The self-tests. Each starts from an empty scene, and must leave no error in the log."""
+"""What a person does with the panels, and what must come of it."""
 
 import json
-import tempfile
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import slicer
@@ -27,16 +25,6 @@ from SPSSMReconstructionLib.self_tests.synthetic import add_oblique_ct, bead_sho
 FEMUR_ERROR_MM = 2.2
 KNEE_ERROR_MM = 1.5
 KNEE = np.zeros(3), 80.0
-
-
-def play(name: str) -> None:
-    with tempfile.TemporaryDirectory(prefix="spssm é ") as folder:
-        user = Driver(Path(folder))
-        try:
-            globals()[name](user)
-        finally:
-            user.workflow.bar.cancel()
-        assert not user.errors(), user.errors()
 
 
 def logic_alone(user: Driver) -> None:
@@ -165,12 +153,15 @@ def knee_from_files_to_oblique_ct(user: Driver) -> None:
     assert np.array_equal(user.logic.model("tibia")[1].modes, example.models["tibia"].modes)
     assert "agrees" in user.open("inspect").verdictLabel.text
     assert user.drawn("outline", user.fit.node, user.views[1].node) == [layouts.slot_name(1)]
+    ct = user.workflow.chosen.ct
     user.logic.newStudy()
     ui = user.open("ct")
+    assert ui.ctSelector.currentNode() is None, "a CT does not carry over to the next patient"
+    ui.ctSelector.setCurrentNode(ct)
     ui.simulationBox.collapsed = False
     user.choose(ui.sideBox, "left")
     user.press(ui.radiographsButton)
-    assert len(user.views) == 3 and not fits(user.scene)
+    assert len(user.views) == 3 and not fits(user.scene) and user.workflow.chosen.ct is ct
 
 
 def cancel_delete_and_close(user: Driver) -> None:

@@ -1,9 +1,11 @@
+import time
+
 import numpy as np
 import pytest
 
 from spssm import InputError, shipped_model
 from SPSSMReconstructionLib.frames import read_surface_node, write_surface_node
-from SPSSMReconstructionLib.jobs import Job
+from SPSSMReconstructionLib.jobs import TURN_S, Job
 from SPSSMReconstructionLib.stored_files import store_model, stored_model
 
 
@@ -31,6 +33,20 @@ def test_a_cancelled_job_delivers_nothing_and_leaves_nothing():
     assert not job.poll()
     assert events == [0]
     assert not job._folder.exists()
+
+
+def test_a_long_delivery_is_spread_over_many_polls():
+    def done(model):
+        for _ in range(3):
+            time.sleep(TURN_S)
+            yield
+        return model.bone
+
+    job, turns = Job("spssm.shape.model_files:shipped_model", {"bone": "tibia"}, done), 0
+    while job.poll():
+        turns += job.delivery is not None
+        time.sleep(0.01)
+    assert turns == 3 and job.result == "tibia"
 
 
 def test_a_saved_scene_holds_surfaces_in_ras_and_each_model_once(scene, reopened):

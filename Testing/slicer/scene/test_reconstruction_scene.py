@@ -3,6 +3,7 @@ import time
 from dataclasses import replace
 
 import numpy as np
+import pydicom
 import pytest
 import slicer
 
@@ -12,7 +13,7 @@ from spssm.analysis.examples import knee_example
 from spssm.imaging.acquisition import Acquisition
 from spssm.imaging.calibration.phantom import read_phantom
 from spssm.imaging.camera_files import Conventions
-from spssm.imaging.radiograph import write_png
+from spssm.imaging.radiograph import read_radiograph, write_png
 from spssm.rigid import transform_points, turn_about
 from spssm.shape.distance import surface_error
 from SPSSMReconstructionLib import cameras, ct_tools, exports, frames, layouts, marks, nodes, studies
@@ -77,7 +78,7 @@ def test_the_overlay_is_where_the_engine_says(scene, knee, side, flip):
         ViewDisplay(each, np.zeros((len(each), 3)), view.camera, []) for each, view in zip(outlines, given, strict=True)
     ]
     bones = {"femur": BoneDisplay(bone, np.zeros((count, 3), np.uint8), np.ones(count), np.eye(4))}
-    fit.show(FitDisplay(bones, shown), radiographs(scene))
+    list(fit.show(FitDisplay(bones, shown), radiographs(scene)))
     for view, engine, lines in zip(radiographs(scene), given, outlines, strict=True):
         node, ras = fit.outline(view), [0.0] * 3
         for at, local in list(enumerate(slicer.util.arrayFromModelPoints(node)))[::40]:
@@ -107,15 +108,20 @@ def test_a_fit_is_shown_aligned_saved_and_exported(scene, reopened, knee, tmp_pa
         assert surface_error(placed.transformed(np.linalg.inv(pose)), truth, KNEE) < 1.5
     assert np.array_equal(stored_model(fit.node.GetNodeReference("SPSSMShapeModel")).modes, knee.models["femur"].modes)
 
-    segmentation = exports.make_segmentation(fit, fresh.GetFirstNodeByName("CT"))
-    folder = exports.export(tmp_path / "out", fit, segmentation=segmentation, study=gathered(fresh, tmp_path))
+    ct, another = fresh.GetFirstNodeByName("CT"), fresh.AddNewNodeByClass("vtkMRMLScalarVolumeNode")
+    aligned = ct_tools.alignments(fit, ct, None)
+    assert len(aligned) == 2 and not ct_tools.alignments(fit, another, None)
+    segmentation, study = exports.make_segmentation(fit, ct, aligned), gathered(fresh, tmp_path)
+    folder = exports.export(tmp_path / "out", fit, segmentation=segmentation, study=study, aligned=aligned)
     assert surface_error(read_surface(folder / "tibia.ply"), fit.surface("tibia")) < 0.001
     assert surface_error(read_surface(folder / "bones.seg.nrrd", 1), read_surface(folder / "femur-on-ct.ply")) < 1
     assert json.loads((folder / "report.json").read_bytes())["trusted"]
     assert len(read_study(folder / "study.json").views) == 2
     assert exports.export(tmp_path / "out", fit) != folder
+    assert fit.is_of("left", []) and not fit.is_of("right", []) and not fit.is_of("left", ["tibia"])
+    assert not fit.outdated
     nodes.update_record(radiographs(fresh)[0].node, moment=1)
-    assert fit.outdated
+    assert fit.outdated and list(map(fit.has_seen, radiographs(fresh))) == [False, True]
 
 
 def test_a_cancelled_fit_leaves_nothing(scene, knee, tmp_path):
@@ -190,6 +196,62 @@ def test_dicom_tags_give_a_rough_camera_that_does_not_mix_with_exact_ones(scene,
         gathered(scene, tmp_path)
     cameras.camera_from_file(plain, tmp_path / "b.json", Conventions())
     with pytest.raises(InputError, match="share no frame"):
+        gathered(scene, tmp_path)
+
+
+def xa_file(path, image, **tags):
+    write_xa(path, image, xa_camera(30, 10, (512, 512)), np.random.default_rng(0))
+    dataset = pydicom.dcmread(path)
+    dataset.update(tags)
+    dataset.save_as(path)
+    return path
+
+
+def test_tags_are_not_used_for_a_volume_that_was_flipped_since_it_was_read(scene, knee, tmp_path):
+    path = xa_file(tmp_path / "a.dcm", knee.study.views[0].image)
+    image, volume = read_radiograph(path), scene.AddNewNodeByClass("vtkMRMLScalarVolumeNode")
+    nodes.set_pixels(volume, 7 - 2 * image)
+    cameras.camera_from_geometry(add_from_scene(volume, path=str(path)), Acquisition())
+    nodes.set_pixels(volume, image[:, ::-1])
+    with pytest.raises(InputError, match="view 2 differs from its DICOM file"):
+        cameras.camera_from_geometry(add_from_scene(volume, path=str(path)), Acquisition())
+
+
+def test_a_side_that_the_dicom_tags_contradict_is_refused(scene, knee, tmp_path):
+    for number, view in enumerate(knee.study.views):
+        add_file(scene, xa_file(tmp_path / f"{number}.dcm", view.image, Laterality="R")).set_camera(view.camera, "file")
+    with pytest.raises(InputError, match="Laterality of view 1 is right"):
+        gathered(scene, tmp_path)
+
+
+def test_another_frame_keeps_neither_marks_nor_a_camera_that_was_made_for_the_old_one(scene, knee):
+    run = scene.AddNewNodeByClass("vtkMRMLScalarVolumeNode")
+    nodes.set_pixels(run, np.array([view.image for view in knee.study.views]))
+    for origin in ("file", "tags"):
+        view = add_from_scene(run)
+        view.set_camera(knee.study.views[0].camera, origin)
+        marks.add_mark(view, "landmarks", np.array([[5.0, 6.0]]), "femur", "notch")
+        stamp = view.stamp
+        view.set_frame(1)
+        assert not view.marks and view.stamp != stamp and (view.camera is None) == (origin == "tags")
+
+
+def test_two_instants_from_one_camera_must_differ_in_moment(scene, knee, tmp_path):
+    for given in knee.study.views:
+        view = add_radiograph(scene, given.image)
+        view.set_camera(knee.study.views[0].camera, "file")
+    with pytest.raises(InputError, match="its own moment"):
+        gathered(scene, tmp_path)
+    nodes.update_record(view.node, moment=1)
+    assert gathered(scene, tmp_path).moments == [0, 1]
+
+
+def test_a_scene_that_is_read_into_another_does_not_join_its_study(scene, new_scene, knee, tmp_path):
+    other, study = new_scene(), replace(knee.study, views=tuple(replace(view, masks={}) for view in knee.study.views))
+    for each in (scene, other):
+        studies.put_study(each, study, "test")
+    assert other.WriteToMRB(str(tmp_path / "other.mrb")) and scene.ReadFromMRB(str(tmp_path / "other.mrb"), False)
+    with pytest.raises(InputError, match="two studies"):
         gathered(scene, tmp_path)
 
 
