@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from spssm.imaging.calibration.intrinsics import read_intrinsics
 from spssm.imaging.calibration.matching import Shot, read_shots
 from spssm.imaging.calibration.phantom import SHIPPED_PHANTOMS, read_phantom
 from spssm.imaging.calibration.phantom_fit import calibrate
+from spssm.imaging.calibration.results import write_calibrations
 from spssm.imaging.calibration.rods import find_rods
 from spssm.imaging.camera import Camera, look_at
 from spssm.imaging.radiograph import write_png
@@ -74,6 +76,17 @@ def test_a_stray_ball_beside_a_hidden_bead_is_not_taken_for_it():
     (calibration,), _ = calibrate([Shot("a", phantom_shot(camera, SIZE, beads, rng, hidden=0))], CAGE)
     assert np.isnan(calibration.pixels[2]).all()
     assert calibration.rms_px < 0.15
+
+
+def test_only_a_calibration_of_the_same_image_is_replaced_unasked(tmp_path):
+    rng = np.random.default_rng(9)
+    (first,), _ = calibrate([Shot("a", phantom_shot(c_arm(20, rng, SIZE), SIZE, CAGE, rng))], CAGE)
+    other = replace(first, shot=Shot("a", first.shot.image + 1))
+    for _ in range(2):
+        write_calibrations(tmp_path, [first])
+    with pytest.raises(InputError, match="of another image"):
+        write_calibrations(tmp_path, [other])
+    write_calibrations(tmp_path, [other], replace=True)
 
 
 def test_another_phantom_starts_from_six_clicks_and_a_bead_can_be_left_out():

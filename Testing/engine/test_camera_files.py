@@ -83,6 +83,7 @@ def test_text_files_read_alike_however_they_are_saved(change, tmp_path):
         (table(POINTS / 10), "cannot be in mm"),
         ("x (cm),y (cm),z (cm)\n" + table(POINTS), "is in cm"),
         (table(POINTS) * 2, "are one bead"),
+        pytest.param("1\n" * 20_001, "more than 20000 lines", id="long"),
     ],
 )
 def test_a_bad_phantom_is_refused_with_the_cause(text, cause, tmp_path):
@@ -124,18 +125,41 @@ def test_centimetres_are_caught_and_then_converted(tmp_path):
     assert_sees_alike(read_camera(path, SIZE, Conventions(units="cm")))
 
 
+@pytest.mark.parametrize(
+    ("unit_mm", "origin"), [(10, (0, 0, 0)), (1000, (0, 0, 0)), (25.4, (0, 0, 0)), (10, (0, -8000, 0))]
+)
+@pytest.mark.parametrize("distance_mm", [400, 3500])
+def test_no_other_unit_passes_for_millimetres(unit_mm, origin, distance_mm, tmp_path):
+    camera = look_at(np.negative(origin), (1, 0, 0), (0, 0, 1), distance_mm, 1300, SIZE)
+    with pytest.raises(InputError, match="--units"):
+        read_camera(saved(tmp_path, table(camera.projection * [unit_mm, unit_mm, unit_mm, 1])), SIZE)
+
+
+def test_a_mayacam_lens_model_is_not_passed_over(tmp_path):
+    write_mayacam(tmp_path, "a", CAMERA, np.zeros(SIZE[::-1]))
+    text = (tmp_path / "a.txt").read_text() + "\nundistortion\n" + "0\n" * 7
+    assert_sees_alike(read_camera(saved(tmp_path, text + "0"), SIZE))
+    with pytest.raises(InputError, match="undistorted images"):
+        read_camera(saved(tmp_path, text + "0.1"), SIZE)
+
+
 def test_plastimatch_adds_the_image_centre(tmp_path):
     rows = [[60, 70], [0, 0.5, 0, 0], [0, 0, -0.5, 0], [-1 / 1500, 0, 0, 1000 / 1500], [1000], [1500], [-1, 0, 0]]
     camera = read_camera(saved(tmp_path, table(rows)), SIZE)
     assert np.allclose(camera.project(np.array([0, 10, 20])), [60 + 7.5, 70 - 15])
 
 
-@pytest.mark.parametrize("radius", [0, 1500])
-def test_rtk_gives_millimetres_on_a_flat_or_curved_detector(radius, tmp_path):
-    text = f"""<RTKThreeDCircularGeometry version="3"><SourceToDetectorDistance>1500</SourceToDetectorDistance>
-        <RadiusCylindricalDetector>{radius}</RadiusCylindricalDetector>
-        <Projection><Matrix>-1500 0 0 0  0 -1500 0 0  0 0 1 -1000</Matrix></Projection></RTKThreeDCircularGeometry>"""
-    camera = read_camera(saved(tmp_path, text), SIZE, Conventions(pixel_mm=(1, 2), detector_origin_mm=(-200, -300)))
+@pytest.mark.parametrize(
+    ("radius", "offset", "units"), [(0, 0, None), (1500, 0, None), (1500, -120, None), (1500, 50, "cm")]
+)
+def test_rtk_gives_millimetres_on_a_flat_or_curved_detector(radius, offset, units, tmp_path):
+    reach, centre, bend, shift = np.divide([1500, 1000, radius, offset], 10 if units else 1)
+    text = f"""<RTKThreeDCircularGeometry version="3"><SourceToDetectorDistance>{reach}</SourceToDetectorDistance>
+        <RadiusCylindricalDetector>{bend}</RadiusCylindricalDetector><ProjectionOffsetX>{shift}</ProjectionOffsetX>
+        <Projection><Matrix>{-reach} 0 {-shift} {shift * centre}  0 {-reach} 0 0  0 0 1 {-centre}</Matrix></Projection>
+        </RTKThreeDCircularGeometry>"""
+    conventions = Conventions(units, pixel_mm=(1, 2), detector_origin_mm=(-200 - offset, -300))
+    camera = read_camera(saved(tmp_path, text), SIZE, conventions)
     across, up = (1500 * np.arctan(0.1), 60 * np.cos(np.arctan(0.1))) if radius else (150, 60)
     assert np.allclose(camera.project(np.array([100.0, 40, 0])), [across + 200, (up + 300) / 2], atol=0.01)
     assert camera.depth(np.zeros(3)) == pytest.approx(1000)

@@ -1,12 +1,14 @@
 import subprocess
 import sys
+import tracemalloc
 
 import numpy as np
 import pydicom
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image
 
 from spssm.errors import InputError
+from spssm.imaging import dicom
 from spssm.imaging.radiograph import image_files, parse_frames, read_radiograph
 from support.fluoroscopy import write_dicom
 
@@ -43,7 +45,14 @@ def as_compressed(folder):
     return folder / "rle.dcm"
 
 
-@pytest.mark.parametrize("store", [as_stack, as_pictures, as_dicom, as_series, as_compressed])
+def as_deflated(folder):
+    dataset = pydicom.dcmread(as_dicom(folder))
+    dataset.file_meta.TransferSyntaxUID = pydicom.uid.DeflatedExplicitVRLittleEndian
+    dicom.write_dataset(folder / "deflated.dcm", dataset)
+    return folder / "deflated.dcm"
+
+
+@pytest.mark.parametrize("store", [as_stack, as_pictures, as_dicom, as_series, as_compressed, as_deflated])
 def test_a_run_gives_its_chosen_frames_however_it_is_stored(store, tmp_path):
     path = store(tmp_path)
     assert np.array_equal(read_radiograph(path, [2]), RUN[2])
@@ -52,6 +61,71 @@ def test_a_run_gives_its_chosen_frames_however_it_is_stored(store, tmp_path):
         read_radiograph(path)
     with pytest.raises(InputError, match="frames 0 to 3, not 4"):
         read_radiograph(path, [4])
+
+
+def test_one_frame_of_a_long_run_takes_little_memory(tmp_path):
+    path = write_dicom(tmp_path / "a", np.tile(RUN, (500, 1, 1)))
+    read_radiograph(path, [0])
+    tracemalloc.start()
+    frame = read_radiograph(path, [1999])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert np.array_equal(frame, RUN[3])
+    assert peak < path.stat().st_size / 10
+
+
+@pytest.mark.parametrize(
+    ("tags", "shown", "hidden"),
+    [
+        (
+            {"ShutterShape": "CIRCULAR", "CenterOfCircularShutter": [11, 31], "RadiusOfCircularShutter": 5},
+            (10, 35),
+            (10, 36),
+        ),
+        ({"ShutterShape": "POLYGONAL", "VerticesOfThePolygonalShutter": [1, 1, 1, 50, 9, 50]}, (5, 48), (12, 3)),
+        (
+            {"ShutterShape": "RECTANGULAR", "ShutterLeftVerticalEdge": 3, "ShutterRightVerticalEdge": 45}
+            | {"ShutterUpperHorizontalEdge": 1, "ShutterLowerHorizontalEdge": 30},
+            (29, 2),
+            (29, 1),
+        ),
+    ],
+)
+def test_what_a_shutter_hides_is_blank(tags, shown, hidden, tmp_path):
+    image = read_radiograph(write_dicom(tmp_path / "a", RUN[0], **tags))
+    assert image[shown] == RUN[0][shown]
+    assert image[hidden] == image.min() != RUN[0][hidden]
+
+
+def test_padding_does_not_stretch_the_grey_scale(tmp_path):
+    dataset = pydicom.dcmread(write_dicom(tmp_path / "a", np.where(np.arange(50) < 5, 65535, RUN[0])))
+    dataset.add_new("PixelPaddingValue", "US", 65535)
+    dataset.save_as(tmp_path / "a")
+    assert np.array_equal(read_radiograph(tmp_path / "a"), np.where(np.arange(50) < 5, RUN[0, :, 5:].min(), RUN[0]))
+
+
+@pytest.mark.parametrize("name", ["a.jpg", "a.png", "a.tif"])
+def test_an_image_that_only_some_programs_turn_is_refused(name, tmp_path):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 2
+    Image.new("L", (40, 50)).save(tmp_path / name, exif=exif)
+    with pytest.raises(InputError, match="orientation tag"):
+        read_radiograph(tmp_path / name)
+
+
+def test_a_damaged_compressed_tiff_is_refused_quietly(tmp_path, capfd):
+    Image.fromarray(RUN[0]).save(tmp_path / "a.tif", compression="tiff_adobe_deflate")
+    whole = (tmp_path / "a.tif").read_bytes()
+    (tmp_path / "a.tif").write_bytes(whole[:8] + bytes(20) + whole[28:])
+    with pytest.raises(InputError, match="cannot read image"):
+        read_radiograph(tmp_path / "a.tif")
+    assert capfd.readouterr().err == ""
+
+
+def test_a_deflated_file_is_measured_before_it_is_inflated(tmp_path, monkeypatch):
+    monkeypatch.setattr(dicom, "MAX_DEFLATED_BYTES", 1000)
+    with pytest.raises(InputError, match="inflates to more"):
+        read_radiograph(as_deflated(tmp_path), [0])
 
 
 def test_monochrome1_reads_as_a_viewer_shows_it(tmp_path):

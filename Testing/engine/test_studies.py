@@ -88,6 +88,11 @@ def test_a_mask_reads_alike_however_it_was_saved(file, name, picture):
     assert (read_study(file).views[0].masks["femur"] != BONE).sum() <= 4
 
 
+def test_a_path_written_on_windows_is_found(file):
+    edit(file, lambda study: study["views"][0].update(image="..\\étude 1\\study-1.png"))
+    assert read_study(file).views[0].size == (60, 40)
+
+
 def test_a_single_note_stays_one_sentence(file):
     edit(file, lambda study: study.update(notes="Left hip."))
     assert read_study(file).notes == ("Left hip.",)
@@ -124,6 +129,12 @@ def test_shapes_to_ignore_add_up(file):
         (lambda study: study["views"][0]["masks"].update(tibia="study-1-femur.png"), "have the same mask"),
         (lambda study: study["views"][0].update(masks={"femur": "."}), "is a folder"),
         (lambda study: study["views"][0].update(camera="newer.json"), "format version 9"),
+        (lambda study: study["views"][0].update(momnet=1), "did you mean 'moment'"),
+        (lambda study: study["views"][0].update(camera="misspelt.json"), "did you mean 'distortion'"),
+        (lambda study: study["views"][0].update(fractured=["femur"]), "belongs to the study"),
+        (lambda study: study.update(ignore=[]), "belongs to a view"),
+        (lambda study: study["views"][0].update(ignore=[{"circle": [1, 1, 1], "mask": "a"}]), "each entry is one"),
+        (lambda study: study["views"][0].update(outlines={"femur": [[[1, 2]] * 100_001]}), "at most 100000 points"),
         (lambda study: study.pop("side"), "'side' is missing"),
         (lambda study: study.update(side="both"), "'left' or 'right'"),
         (lambda study: study.update(version=2), "format version 2"),
@@ -135,6 +146,7 @@ def test_bad_input_gets_one_line_and_leaves_earlier_results(file, tmp_path, capf
     write_png(file.with_name("small.png"), np.eye(33, dtype=np.uint8))
     write_png(file.with_name("inverted.png"), np.uint8(255) * ~BONE)
     file.with_name("newer.json").write_text('{"version": 9}')
+    file.with_name("misspelt.json").write_text('{"distorsion": {}}')
     (tmp_path / "out").mkdir()
     (tmp_path / "out" / "femur.ply").write_text("earlier")
     edit(file, change)

@@ -1,20 +1,21 @@
-from dataclasses import replace
+import json
 
 import numpy as np
+import pydicom
 import pytest
 
 from spssm.cli import main
 from spssm.errors import InputError
-from spssm.imaging.acquisition import FROM_TAGS, Acquisition, missing, rough_camera
+from spssm.imaging.acquisition import FROM_TAGS
 from spssm.imaging.calibration.markers import join_moments
 from spssm.imaging.calibration.phantom import read_phantom
 from spssm.imaging.radiograph import write_png
 from spssm.imaging.study import View
-from spssm.imaging.study_assembly import acquisition_from_tags
 from spssm.imaging.study_files import read_study
 from spssm.rigid import transform_points, turn_about
 from support.fluoroscopy import (
     c_arm,
+    item,
     phantom_shot,
     triangulation_errors,
     with_beads,
@@ -32,6 +33,7 @@ TAGS = {
     "ImagerPixelSpacing": [0.5, 0.25],
     "PositionerPrimaryAngle": 0,
     "PositionerSecondaryAngle": 0,
+    "PatientOrientation": ["L", "F"],
 }
 MARKERS = np.array([[45, 5, 50], [-40, 20, 35], [10, -45, 20], [30, 35, -40], [-35, -25, -55], [-10, 45, -20.0]])
 
@@ -51,56 +53,10 @@ def refusal(folder, capsys, *arguments):
     return capsys.readouterr().err
 
 
-def tagged_camera(folder, frame=0, **tags):
-    path = write_dicom(folder / "run", [FRAME] * 3, **TAGS | tags)
-    return rough_camera(acquisition_from_tags(path, [frame]), SIZE, FROM_TAGS)
-
-
 def pngs(folder, images):
     for number, image in enumerate(images):
         write_png(folder / "shots" / f"{number}.png", image.clip(0).astype(np.uint16))
     return folder / "shots"
-
-
-@pytest.mark.parametrize(
-    ("tags", "source", "right", "down"),
-    [
-        ({}, (0, 1, 0), (1, 0, 0), (0, 0, -1)),
-        ({"PositionerPrimaryAngle": 90}, (-1, 0, 0), (0, 1, 0), (0, 0, -1)),
-        ({"PositionerSecondaryAngle": 90}, (0, 0, -1), (1, 0, 0), (0, -1, 0)),
-        ({"FieldOfViewRotation": 90, "FieldOfViewHorizontalFlip": "NO"}, (0, 1, 0), (0, 0, 1), (1, 0, 0)),
-        ({"FieldOfViewRotation": 90, "FieldOfViewHorizontalFlip": "YES"}, (0, 1, 0), (0, 0, -1), (1, 0, 0)),
-        ({"PatientOrientation": ["R", "H"], "FieldOfViewRotation": 90}, (0, 1, 0), (-1, 0, 0), (0, 0, 1)),
-        ({"Modality": "CR", "ViewPosition": "AP", "PatientOrientation": ["L", "F"]}, (0, -1, 0), (1, 0, 0), (0, 0, -1)),
-    ],
-)
-def test_tags_place_the_source_and_the_image_axes_as_the_standard_says(tags, source, right, down, tmp_path):
-    camera = tagged_camera(tmp_path, **tags)
-    assert np.allclose(camera.source, 800 * np.array(source))
-    assert np.allclose(camera.project(np.array([right, down])) - (31.5, 23.5), [[5, 0], [0, 2.5]])
-
-
-@pytest.mark.parametrize("increment", [15, [0, 10, 30]])
-def test_increments_are_a_mean_step_or_offsets_from_the_first_frame(increment, tmp_path):
-    turning = {
-        "PositionerPrimaryAngleIncrement": increment,
-        "TableMotion": "DYNAMIC",
-        "TableLateralIncrement": increment,
-    }
-    assert np.allclose(tagged_camera(tmp_path, 2, **turning).source, [-400, 800 * np.sqrt(0.75), -30])
-    with pytest.raises(InputError, match="cannot be averaged"):
-        acquisition_from_tags(tmp_path / "run", [0, 1, 2])
-
-
-def test_calibrated_spacing_is_not_taken_for_the_detectors(tmp_path):
-    expected = tagged_camera(tmp_path).projection
-    calibrated = {"PixelSpacing": [0.4, 0.2], "PixelSpacingCalibrationType": "GEOMETRY"}
-    for absent in ("ImagerPixelSpacing", "DistanceSourceToPatient"):
-        assert np.allclose(tagged_camera(tmp_path, **calibrated, **{absent: None}).projection, expected)
-    with pytest.raises(InputError, match="unstated depth"):
-        tagged_camera(tmp_path, PixelSpacing=[0.4, 0.2], ImagerPixelSpacing=None)
-    with pytest.raises(InputError, match=r"Distance Source to Detector .* --detector-distance"):
-        tagged_camera(tmp_path, DistanceSourceToDetector=0)
 
 
 def test_enhanced_xa_gives_rough_cameras_in_one_frame_and_leaks_no_name(tmp_path):
@@ -110,7 +66,6 @@ def test_enhanced_xa_gives_rough_cameras_in_one_frame_and_leaks_no_name(tmp_path
     for view, truth in zip(study(tmp_path, *paths).views, truths, strict=True):
         assert view.camera.uncertainty == FROM_TAGS
         assert np.allclose(view.camera.project(MARKERS), truth.project(MARKERS), atol=0.01)
-    assert "no Patient Orientation" in " ".join(read_study(tmp_path / "out" / "study.json").notes)
     assert not any(b"Private" in file.read_bytes() for file in (tmp_path / "out").iterdir())
 
 
@@ -120,17 +75,47 @@ def matrix_files(folder):
     return pngs(folder, [FRAME, FRAME + 1]), "--cameras", folder / "0.txt", folder / "90.txt"
 
 
-def test_a_unit_that_is_assumed_is_said(tmp_path):
-    assert "taken to be in mm" in study(tmp_path, *matrix_files(tmp_path)).notes[0]
-    assert not study(tmp_path, *matrix_files(tmp_path), "--units", "mm").notes
+def run_again(folder, *options):
+    arguments = *matrix_files(folder), "--side", "left", "--bones", "femur", "--out", folder / "a.json", *options
+    return main(["study", *map(str, arguments)])
 
 
-@pytest.mark.parametrize("earlier", ['{"views": [{"image": "a.png", "landmarks": {}}]}', '{"rms_px": 0.1}', "text"])
-def test_a_file_that_holds_other_work_is_not_replaced(tmp_path, earlier):
-    (tmp_path / "a.json").write_text(earlier)
-    arguments = *matrix_files(tmp_path), "--side", "left", "--bones", "femur", "--out", tmp_path / "a.json"
-    assert main(["study", *map(str, arguments)]) == 2
-    assert (tmp_path / "a.json").read_text() == earlier
+@pytest.mark.parametrize("name", ["a.json", "a-2.png", "maya/view-1.txt"])
+def test_a_second_run_changes_no_file_unless_told_to(name, tmp_path):
+    options = "--mayacam", tmp_path / "maya"
+    assert run_again(tmp_path, *options) == run_again(tmp_path, *options) == 0
+    (tmp_path / name).write_text("edited")
+    assert run_again(tmp_path, *options) == 2
+    assert (tmp_path / name).read_text() == "edited"
+    assert run_again(tmp_path, *options, "--replace") == 0
+    assert (tmp_path / name).read_bytes() != b"edited"
+
+
+@pytest.mark.parametrize(
+    "tags",
+    [
+        {"Laterality": "R"},
+        {"ImageLaterality": "R"},
+        {"PerFrameFunctionalGroupsSequence": item(FrameAnatomySequence=item(FrameLaterality="R"))},
+    ],
+)
+def test_an_image_of_the_other_limb_is_refused(tags, tmp_path, capsys):
+    either, right = write_dicom(tmp_path / "b", FRAME, **TAGS, ImageLaterality="B"), tmp_path / "r"
+    write_dicom(right, FRAME, **TAGS, **tags)
+    assert "says right" in refusal(tmp_path, capsys, either, right)
+    views = [{"image": name, **xa_camera(0, 0, SIZE).to_json()} for name in "br"]
+    (tmp_path / "s.json").write_text(json.dumps({"side": "left", "bones": "femur", "views": views}))
+    with pytest.raises(InputError, match=r"view 2: .* says right"):
+        read_study(tmp_path / "s.json")
+    (tmp_path / "s.json").write_text(json.dumps({"side": "right", "bones": "femur", "views": views}))
+    assert read_study(tmp_path / "s.json").side == "right"
+
+
+def test_a_run_is_parsed_once_for_all_its_views(tmp_path, monkeypatch):
+    run, parsed, parse = write_dicom(tmp_path / "a", [FRAME] * 4, **TAGS), [], pydicom.dcmread
+    monkeypatch.setattr(pydicom, "dcmread", lambda file, **options: parsed.append(file) or parse(file, **options))
+    assert len(study(tmp_path, run, run, run, "--frames", 0, "1-2", 3).views) == 3
+    assert parsed == [run]
 
 
 def test_an_alternating_run_is_paired_by_time(tmp_path):
@@ -175,7 +160,7 @@ def test_fiducials_tie_hip_to_knee_directly_or_through_calibrate(tmp_path):
     assert main(["calibrate", str(folder), "--phantom", "cradle", "--out", str(tmp_path)]) == 0
     for options in (
         ["--fiducials", "cradle", "--intrinsics", tmp_path / "0.json"],
-        ["--cameras", tmp_path / "0.json", tmp_path / "1.json", "--mayacam", tmp_path / "maya"],
+        ["--cameras", tmp_path / "0.json", tmp_path / "1.json", "--replace", "--mayacam", tmp_path / "maya"],
     ):
         for view, truth, z in zip(study(tmp_path, folder, *options).views, truths, (150, -150), strict=True):
             points = 0.7 * MARKERS + (0, 20, z)
@@ -216,15 +201,4 @@ def test_a_study_never_overwrites_its_inputs(tmp_path, capsys):
     for number in (1, 2):
         write_png(tmp_path / f"a-{number}.png", FRAME.astype(np.uint16))
     np.savetxt(tmp_path / "camera.txt", xa_camera(0, 0, SIZE).projection)
-    assert "overwrite" in refusal(tmp_path, capsys, tmp_path, "--cameras", tmp_path / "camera.txt")
-
-
-def test_real_dicom_files_give_a_camera_or_name_what_they_lack(data):
-    acquisitions = {file.stem: acquisition_from_tags(file, [0]) for file in (data / "real" / "dicom").iterdir()}
-    whole = acquisitions.pop("xa-with-geometry-j2k")
-    assert rough_camera(whole, (1024, 1024), FROM_TAGS).focal_px == pytest.approx(1194 / 0.370908, rel=1e-5)
-    assert all("Imager Pixel Spacing" in str(missing(each)) for each in acquisitions.values())
-    assert "zero" in str(missing(acquisitions["cr-zero-spacing"]))
-    typed = replace(acquisitions["xa-96-frames-jpeg"], detector_mm=1000, patient_mm=750, pixel_mm=(0.3, 0.3))
-    assert not missing(typed)
-    assert len(missing(Acquisition())) == 5
+    assert "is an input" in refusal(tmp_path, capsys, tmp_path, "--cameras", tmp_path / "camera.txt", "--replace")

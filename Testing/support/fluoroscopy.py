@@ -131,17 +131,23 @@ def xa_camera(primary_deg, secondary_deg, size, centre=(0, 0, 0), detector_mm=11
     return Camera(np.array([[-1, 0, size[0] - 1], [0, 1, 0], [0, 0, 1]]) @ from_source.projection)
 
 
-def write_xa(path, image, camera, rng, wrong_deg=0.0, wrong_mm=0.0, patient_mm=750, pixel_mm=0.3):
+def item(**tags):
+    """A DICOM sequence of one item."""
+    dataset = Dataset()
+    for keyword, value in tags.items():
+        setattr(
+            dataset,
+            keyword,
+            value if isinstance(value, str) or keyword.endswith("Sequence") else np.round(value, 4).tolist(),
+        )
+    return [dataset]
+
+
+def write_xa(path, image, camera, rng, wrong_deg=0.0, wrong_mm=0.0, patient_mm=750, pixel_mm=0.3, **tags):
     """The image of an `xa_camera` as enhanced XA, whose table position ties the views of hip and knee.
 
     Each angle is off by `wrong_deg`; both distances are off by `wrong_mm`, and so is the table, in a random direction.
     """
-
-    def item(**tags):
-        dataset = Dataset()
-        for keyword, value in tags.items():
-            setattr(dataset, keyword, np.round(value, 4).tolist())
-        return [dataset]
 
     def wrong(amount):
         return amount * rng.choice([-1, 1])
@@ -160,5 +166,8 @@ def write_xa(path, image, camera, rng, wrong_deg=0.0, wrong_mm=0.0, patient_mm=7
     groups.TablePositionSequence = item(
         TableTopLongitudinalPosition=left, TableTopVerticalPosition=back, TableTopLateralPosition=head
     )
+    groups.FieldOfViewSequence = item(FieldOfViewRotation=0, FieldOfViewHorizontalFlip="NO")
+    groups.IsocenterReferenceSystemSequence = item(PositionerIsocenterDetectorRotationAngle=0.0)
     pixels = (image - image.min()) * (4095 / np.ptp(image))
-    return write_dicom(path, pixels, SOPClassUID=uid.EnhancedXAImageStorage, SharedFunctionalGroupsSequence=[groups])
+    enhanced = {"SOPClassUID": uid.EnhancedXAImageStorage, "SharedFunctionalGroupsSequence": [groups]}
+    return write_dicom(path, pixels, **enhanced | {"PatientPosition": "HFS"} | tags)

@@ -16,6 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--grid", action="store_true", help="the images show a square or hexagonal grid on the detector"
     )
     parser.add_argument("--out", type=Path, required=True, metavar="DIR")
+    parser.add_argument("--replace", action="store_true", help="overwrite calibrations of other images of these names")
     parser.add_argument("--pitch", type=float, metavar="MM", help="between the grid's holes; gives the pixel size")
     parser.add_argument("--intrinsics", type=Path, metavar="FILE", help="an earlier calibration of this device")
     parser.add_argument("--points", type=Path, metavar="CSV", help="identified beads: image, bead, column, row")
@@ -38,7 +39,7 @@ def run(options: argparse.Namespace) -> int:
     shots = read_shots(options.images, parse_frames(options.frames) if options.frames else None)
     if options.grid:
         grids = [calibrate_grid(shot, options.pitch) for shot in shots]
-        write_calibrations(options.out, grids)
+        write_calibrations(options.out, grids, options.replace)
         for grid in grids:
             print(f"{grid.shot.name}: {grid.kind} grid of {len(grid.pixels)}, {grid.rms_px:.2f} px RMS when left out")
         return 0
@@ -53,7 +54,7 @@ def run(options: argparse.Namespace) -> int:
         print(f"spssm: refused {name}: {reason}", file=sys.stderr)
     if not calibrations:
         return BAD_INPUT
-    write_calibrations(options.out, calibrations)
+    write_calibrations(options.out, calibrations, options.replace)
     for each in calibrations:
         print(
             f"{each.shot.name}: {each.matched} of {len(beads)} beads, {each.rms_px:.2f} px RMS, "

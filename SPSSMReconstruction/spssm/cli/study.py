@@ -1,8 +1,8 @@
 """Write a study from images and their cameras, fiducials, DICOM tags or nominal angles."""
 
 import argparse
-import re
-from contextlib import suppress
+import filecmp
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,16 +11,13 @@ from spssm.cli import BONE_NAMES, show_progress
 from spssm.errors import InputError
 
 if TYPE_CHECKING:
+    from spssm.imaging.study import Study
     from spssm.imaging.study_assembly import ViewSource
 
 PER_VIEW = (
     *("frames", "moments", "cameras", "camera_index", "intrinsics", "detector_distance", "patient_distance"),
     *("pixel_size", "angle", "tilt", "orientation", "centre", "ball_at"),
 )
-WRITTEN_KEYS = {
-    *("version", "side", "bones", "views", "notes"),
-    *("image", "name", "moment", "projection", "distortion", "uncertainty", "ignore"),
-}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--side", required=True, type=str.lower, choices=("left", "right"))
     add("--bones", required=True, nargs="+", type=str.lower, choices=BONE_NAMES, help="one or both")
     add("--out", required=True, type=Path, metavar="STUDY.json")
+    add("--replace", action="store_true", help="overwrite an earlier study of this name, with any edits to it")
     add("--frames", nargs="+", metavar="N|N-M", help="the frame of a run, or frames to average, counted from 0")
     add("--pair", action="store_true", help="each two images are a biplane run; --frames are the first plane's")
     add("--moments", nargs="+", type=int, metavar="N", help="equal for views taken while the limb was still")
@@ -63,18 +61,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     from spssm.imaging.calibration.matching import shot_name
     from spssm.imaging.calibration.phantom import read_identified, read_phantom
-    from spssm.imaging.camera_files import write_mayacam
     from spssm.imaging.radiograph import image_files
-    from spssm.imaging.study_assembly import assemble_study, pair_by_time
-    from spssm.imaging.study_files import write_study
+    from spssm.imaging.study_assembly import assemble_study
 
     paths = [file for path in options.images for file in ([path] if options.frames else image_files(path))]
-    _protect_inputs(options, paths)
     _check_output(options.out, options.mayacam)
-    if options.pair and len(paths) % 2:
-        raise InputError("--pair needs the images two by two")
     if options.pair and options.frames and len(options.frames) == len(paths) // 2:
         options.frames = [frames for frames in options.frames for _ in range(2)]
+    if options.pair and not options.moments:
+        options.moments = [number // 2 for number in range(len(paths))]
     if (options.points and not options.fiducials) or (options.ball_at and options.ball is None):
         raise InputError("--points goes with --fiducials, and --ball-at with --ball")
     identified = read_identified(options.points, list(map(shot_name, paths))) if options.points else {}
@@ -82,11 +77,6 @@ def run(options: argparse.Namespace) -> int:
         replace(_source(path, given), identified=identified.get(shot_name(path), {}))
         for path, given in zip(paths, _per_view(options, len(paths)), strict=True)
     ]
-    notes = []
-    for first in range(0, len(sources) if options.pair else 0, 2):
-        sources[first] = sources[first] if options.moments else replace(sources[first], moment=first // 2)
-        sources[first + 1], note = pair_by_time(sources[first], sources[first + 1])
-        notes.append(note)
     study = assemble_study(
         sources,
         options.side,
@@ -94,12 +84,10 @@ def run(options: argparse.Namespace) -> int:
         fiducials=read_phantom(options.fiducials) if options.fiducials else None,
         ball_mm=options.ball,
         markers=options.markers,
+        paired=options.pair,
         progress=show_progress,
     )
-    study = replace(study, notes=(*notes, *study.notes))
-    write_study(options.out, study)
-    for view in study.views if options.mayacam else ():
-        write_mayacam(options.mayacam, view.name, view.camera, view.image)
+    _write(study, options, paths)
     print(*study.notes, f"Wrote {options.out} with {len(study.views)} views.", sep="\n")
     return 0
 
@@ -157,28 +145,30 @@ def _two_numbers(text: str, separator: str, option: str) -> tuple[float, float]:
 
 
 def _check_output(study: Path, mayacam: Path | None) -> None:
-    """A second run may replace the study of the first, but no work that was put into it since."""
-    from spssm.storage import json_or_empty, output_folder
+    from spssm.storage import output_folder
 
     for folder in filter(None, (study.parent, mayacam)):
         output_folder(folder)
     if study.is_dir() or study.suffix.lower() != ".json":
         raise InputError(f"--out names the study's file, such as study.json, not {study}")
-    if study.exists():
-        earlier = json_or_empty(study)
-        views = earlier.get("views")
-        entries = [earlier, *views] if isinstance(views, list) else []
-        if not entries or not all(isinstance(entry, dict) and entry.keys() <= WRITTEN_KEYS for entry in entries):
-            raise InputError(f"{study} holds more than this command writes, which would be lost: choose another name")
 
 
-def _protect_inputs(options: argparse.Namespace, images: list[Path]) -> None:
-    """The study's images are named after it, so `--out knee.json` beside `knee-1.png` would replace that file."""
-    name, stem = re.escape(options.out.name), re.escape(options.out.stem)
-    patterns = [(options.out.resolve().parent, rf"{name}|{stem}-\d+(-ignore)?\.(png|tif)")]
-    if options.mayacam:
-        patterns.append((options.mayacam.resolve(), r"view-\d+\.(txt|tif)"))
-    for file in [*images, *(options.cameras or []), *(options.intrinsics or [])]:
-        for folder, pattern in patterns:
-            if file.resolve().parent == folder and re.fullmatch(pattern, file.name, re.IGNORECASE):
-                raise InputError(f"the output would overwrite the input {file}: choose another name or folder")
+def _write(study: "Study", options: argparse.Namespace, images: list[Path]) -> None:
+    """Any file of an earlier study may have been edited, so none changes unless the user says so; nor does an input."""
+    from spssm.imaging.camera_files import write_mayacam
+    from spssm.imaging.study_files import write_study
+    from spssm.storage import refuse_replacing, staged_folder
+
+    with ExitStack() as stages:
+        scratch = {
+            each: stages.enter_context(staged_folder(each)) for each in (options.out.parent, options.mayacam) if each
+        }
+        write_study(scratch[options.out.parent] / options.out.name, study)
+        for view in study.views if options.mayacam else ():
+            write_mayacam(scratch[options.mayacam], view.name, view.camera, view.image)
+        written = {folder / file.name: file for folder in scratch for file in sorted(scratch[folder].iterdir())}
+        inputs = [file for path in images for file in (path.rglob("*") if path.is_dir() else [path])]
+        refuse_replacing([*inputs, *(options.cameras or []), *(options.intrinsics or [])], written)
+        for target, file in written.items():
+            if target.is_file() and not options.replace and not filecmp.cmp(target, file, shallow=False):
+                raise InputError(f"{target} exists and would be lost: choose another name, or give --replace")

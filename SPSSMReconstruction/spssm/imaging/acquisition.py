@@ -13,6 +13,12 @@ NAMED_VIEWS = {"AP": 180.0, "PA": 0.0, "LL": 90.0, "RL": -90.0}
 DIRECTIONS = {"L": (1, 0, 0), "R": (-1, 0, 0), "P": (0, 1, 0), "A": (0, -1, 0), "H": (0, 0, 1), "F": (0, 0, -1)}
 QUARTER_TURN, FLIP = np.array([[0, -1], [1, 0]]), np.diag([-1, 1])
 """They act on the image's (right, down) axes. The turn moves the picture clockwise."""
+LAYOUTS = {
+    (90 * turns, flipped): (FLIP if flipped else np.eye(2)) @ np.linalg.matrix_power(QUARTER_TURN, turns)
+    for flipped in (False, True)
+    for turns in range(4)
+}
+MAX_OBLIQUE_DEG = 5
 FROM_TAGS = CameraUncertainty(3, 10)
 FROM_TYPED_ANGLES = CameraUncertainty(5, 30)
 FROM_NAMED_VIEW = CameraUncertainty(10, 30)
@@ -40,6 +46,8 @@ class Acquisition:
     """A left-right flip after that turn."""
     centre_mm: tuple[float, float, float] | None = None
     """The point of the patient that the central ray aims at."""
+    oblique_deg: float | None = None
+    """Between the central ray and the detector's normal."""
     remarks: dict[str, str] = field(default_factory=dict, compare=False)
     """By field, why the file's tags leave it unknown."""
 
@@ -95,23 +103,54 @@ def rough_camera(
         matrix[[0, 1], [0, 1]] = np.array(acquisition.detector_mm) / np.array(pixel_mm)
         matrix[:2, 2] = (np.array(size) - 1) / 2
 
-    angle = acquisition.primary_deg
-    primary, secondary = np.radians(
-        [NAMED_VIEWS[angle.upper()] if isinstance(angle, str) else angle or 0, acquisition.secondary_deg or 0]
-    )
-    beam = np.array([np.sin(primary) * np.cos(secondary), -np.cos(primary) * np.cos(secondary), np.sin(secondary)])
-    right = np.array([np.cos(primary), np.sin(primary), 0])
-    axes = np.vstack([_image_axes(np.array([right, np.cross(right, beam)]), acquisition), beam])
+    angles, orientation = (acquisition.primary_deg, acquisition.secondary_deg), str(acquisition.orientation)
+    if orientation.strip().lower() == "detector":
+        layout = (acquisition.turn_deg or 0) % 360, bool(acquisition.flipped)
+    else:
+        layout = layout_of(orientation, *angles)
+    upright, beam = _upright_view(*angles)
+    axes = np.vstack([LAYOUTS[layout] @ upright, beam])
     source = np.array(acquisition.centre_mm or (0, 0, 0)) - np.array(acquisition.patient_mm) * beam
     return Camera(matrix @ np.column_stack([axes, -axes @ source]), uncertainty, known.distortion if known else None)
 
 
+def layout_of(orientation: str, primary_deg: float | str | None, secondary_deg: float | None) -> tuple[int, bool]:
+    """The turn and flip of the "detector" orientation that give one such as "L,F" in a view at these angles."""
+    words = orientation.upper().replace("\\", ",").replace(" ", "").split(",")
+    if len(words) != 2 or not all(0 < len(word) <= 3 and set(word) <= set(DIRECTIONS) for word in words):
+        raise InputError(f"an orientation is 'detector', or two of {', '.join(DIRECTIONS)} such as L,F")
+    # Later letters refine the first, as in "LP" for an oblique view.
+    named = [sum(np.array(DIRECTIONS[letter]) / 2**place for place, letter in enumerate(word)) for word in words]
+    upright, _ = _upright_view(primary_deg, secondary_deg)
+    agreements = {key: np.sum(layout @ upright * named, axis=1) for key, layout in LAYOUTS.items()}
+    best = max(agreements, key=lambda key: agreements[key].sum())
+    if not agreements[best].min() >= 0.3:
+        raise InputError(
+            f"the orientation {','.join(words)} cannot be that of a view at {primary_deg}: give --orientation"
+        )
+    return best
+
+
+def _upright_view(primary_deg: float | str | None, secondary_deg: float | None) -> tuple[np.ndarray, np.ndarray]:
+    """The right and down (2, 3) of the head-up view from the detector, and the beam's direction."""
+    longitude = NAMED_VIEWS[primary_deg.upper()] if isinstance(primary_deg, str) else primary_deg
+    primary, secondary = np.radians([longitude or 0, secondary_deg or 0])
+    beam = np.array([np.sin(primary) * np.cos(secondary), -np.cos(primary) * np.cos(secondary), np.sin(secondary)])
+    right = np.array([np.cos(primary), np.sin(primary), 0])
+    return np.array([right, np.cross(right, beam)]), beam
+
+
 def _check_ranges(acquisition: Acquisition) -> None:
+    if (acquisition.oblique_deg or 0) > MAX_OBLIQUE_DEG:
+        raise InputError(
+            f"its tags put the beam {acquisition.oblique_deg:g}° off square to the detector, which distances and "
+            "angles do not describe: give a camera file or fiducials"
+        )
     angle = acquisition.primary_deg
     if isinstance(angle, str) and angle.upper() not in NAMED_VIEWS:
         raise InputError(f"the angle must be in degrees or one of {', '.join(NAMED_VIEWS)}, not {angle!r}")
     for what, value, low, high in (
-        ("source-to-detector distance in mm", acquisition.detector_mm, 300, 5000),
+        ("source-to-detector distance in mm", acquisition.detector_mm, 400, 5000),
         ("source-to-patient distance in mm", acquisition.patient_mm, 150, acquisition.detector_mm or 5000),
         ("pixel size in mm", acquisition.pixel_mm, 0.02, 5),
         ("primary angle in degrees", None if isinstance(angle, str) else angle, -360, 360),
@@ -120,27 +159,3 @@ def _check_ranges(acquisition: Acquisition) -> None:
     ):
         if value is not None and not all(low <= each <= high for each in np.ravel(value)):
             raise InputError(f"the {what} must be from {low:g} to {high:g}, not {value}")
-
-
-def _image_axes(upright: np.ndarray, acquisition: Acquisition) -> np.ndarray:
-    """The image's right and down (2, 3), given those of the head-up view from the detector."""
-    layouts = [flip @ np.linalg.matrix_power(QUARTER_TURN, turn) for flip in (np.eye(2), FLIP) for turn in range(4)]
-    text = str(acquisition.orientation).strip().upper()
-    if text == "DETECTOR":
-        if (acquisition.turn_deg or 0) % 90:
-            raise InputError(f"Field of View Rotation must be 0, 90, 180 or 270, not {acquisition.turn_deg}")
-        return layouts[4 * bool(acquisition.flipped) + (acquisition.turn_deg or 0) // 90 % 4] @ upright
-    words = text.replace("\\", ",").replace(" ", "").split(",")
-    if len(words) != 2 or not all(word and set(word) <= set(DIRECTIONS) for word in words):
-        raise InputError(
-            f"an orientation is 'detector', or two of {', '.join(DIRECTIONS)} such as L,F, not {text[:12]!r}"
-        )
-    # Later letters refine the first, as in "LP" for an oblique view.
-    named = [sum(np.array(DIRECTIONS[letter]) / 2**place for place, letter in enumerate(word)) for word in words]
-    agreements = np.array([np.sum(layout @ upright * named, axis=1) for layout in layouts])
-    best = agreements.sum(axis=1).argmax()
-    if agreements[best].min() < 0.3:
-        raise InputError(
-            f"the orientation {text} cannot be that of a view at {acquisition.primary_deg}: give --orientation"
-        )
-    return layouts[best] @ upright

@@ -14,15 +14,17 @@ from spssm.errors import InputError
 from spssm.imaging.calibration.intrinsics import CALIBRATION_VERSION
 from spssm.imaging.camera import Camera
 from spssm.imaging.distortion import field_disc, fit_distortion
+from spssm.imaging.keys import refuse_misspelt
 from spssm.imaging.tables import Row, read_rows, read_text
 from spssm.storage import check_version, read_json, staged_folder
 
 UNITS_MM = {"mm": 1.0, "cm": 10.0, "m": 1000.0, "in": 25.4}
 DLT_ORIGINS = ("top-left-0", "top-left-1", "bottom-left-0", "bottom-left-1")
-PLAUSIBLE_MM = (300, 5000)
-"""The source's distance from the origin in a file whose unit need not be stated."""
+ONLY_IN_MM = (500, 5000)
+"""Distances from the source to the anatomy that X-ray devices have in mm, and that none has in a larger unit."""
 MAYACAM_1 = [3] * 5
 MAYACAM_2 = [2, *[3] * 6, 1, 1, 1]
+MAYACAM_2_LENS = [1] * 8
 PLASTIMATCH = [2, 4, 4, 4, 1, 1, 3]
 """Each format is known by how many numbers its lines hold."""
 
@@ -49,23 +51,21 @@ def read_camera(path: Path | str, size: tuple[int, int], conventions: Convention
     """The camera, in mm, of an image of this (width, height). The format is known from the content."""
     conventions = conventions or Conventions()
     text = read_text(path, "camera file").lstrip()
-    own = read_json(path, "camera file") if is_own_camera(path) else None
-    rows = [] if own is not None or text.startswith("<") else read_rows(path, "camera file")
+    own = read_json(path, "camera file") if text.startswith("{") else None
+    rows = [] if text.startswith(("{", "<")) else read_rows(path, "camera file")
     try:
+        if conventions.units not in (None, *UNITS_MM):
+            raise InputError(f"the unit must be one of {', '.join(UNITS_MM)}, not {conventions.units!r}")
         if own is not None:
             check_version(own, CALIBRATION_VERSION, "it")
+            refuse_misspelt(own, ("projection", "distortion", "uncertainty", "image_size"))
             _check_size(own.get("image_size", size), size)
             return Camera.from_json(own)
         if text.startswith("<"):
-            return _in_mm(_rtk(text, size, conventions), conventions.units)
-        return _in_mm(Camera(_projection(rows, size, conventions)), conventions.units)
-    except (ValueError, TypeError, ElementTree.ParseError) as error:
+            return _in_mm(_rtk(text, size, conventions), size, conventions.units)
+        return _tabled(rows, size, conventions)
+    except (ValueError, TypeError, OverflowError, ElementTree.ParseError) as error:
         raise InputError(f"camera file {path}: {error}") from error
-
-
-def unit_is_assumed(path: Path | str, conventions: Conventions) -> bool:
-    """Whether `read_camera` takes this file to be in mm though nobody has said so."""
-    return conventions.units is None and not is_own_camera(path)
 
 
 def write_mayacam(folder: Path | str, name: str, camera: Camera, image: np.ndarray) -> None:
@@ -100,31 +100,45 @@ def write_mayacam(folder: Path | str, name: str, camera: Camera, image: np.ndarr
         Image.fromarray(resampled.round().astype(np.uint8 if high < 256 else np.uint16)).save(scratch / f"{name}.tif")
 
 
-def _projection(rows: list[Row], size: tuple[int, int], conventions: Conventions) -> np.ndarray:
+def _tabled(rows: list[Row], size: tuple[int, int], conventions: Conventions) -> Camera:
     table = [np.array(row.values, float) for row in rows if None not in row.values]
-    layout = [len(row) for row in table]
-    if layout == MAYACAM_2:
-        _check_size(table[0], size)
-        if not np.allclose(np.array(table[4:7]) @ np.array(table[4:7]).T, np.eye(3), atol=1e-2):
-            raise InputError("its 'rotation' is not a rotation matrix")
-        return np.array(table[1:4]) @ np.hstack([table[4:7], table[7:]])
-    if layout == MAYACAM_1:
-        return _mayacam_1(table, size)
-    if layout[:7] == PLASTIMATCH:
-        return np.array([[1, 0, table[0][0]], [0, 1, table[0][1]], [0, 0, 1]]) @ table[1:4]
-    if layout in ([4] * 3, [12], [1] * 12):
-        matrix = np.concatenate(table).reshape(3, 4)
-        return -matrix if matrix[2, 3] < 0 else matrix
-    if len(set(layout)) == 1 and 11 in (len(layout), layout[0]):
-        return _dlt(np.array(table).T if len(layout) == 11 else np.array(table), size, conventions)
+    layout, units = [len(row) for row in table], conventions.units
+    if layout in (MAYACAM_2, MAYACAM_2 + MAYACAM_2_LENS):
+        projection = _mayacam_2(table, size)
+    elif layout == MAYACAM_1:
+        projection = _mayacam_1(table, size)
+    elif layout[:7] == PLASTIMATCH:
+        projection = np.array([[1, 0, table[0][0]], [0, 1, table[0][1]], [0, 0, 1]]) @ table[1:4]
+        units = units or "mm"  # The only one of these formats that fixes its unit.
+    elif layout in ([4] * 3, [12], [1] * 12):
+        projection = np.concatenate(table).reshape(3, 4)
+        projection *= -1 if projection[2, 3] < 0 else 1
+    elif len(set(layout)) == 1 and 11 in (len(layout), layout[0]):
+        projection = _dlt(np.array(table).T if len(layout) == 11 else np.array(table), size, conventions)
+    else:
+        raise InputError(_why_unknown(rows, layout))
+    return _in_mm(Camera(projection), size, units)
+
+
+def _why_unknown(rows: list[Row], layout: list[int]) -> str:
     for row in rows:
         if None in row.values and sum(any(map(str.isdigit, cell)) for cell in row.cells) > len(row.cells) / 2 >= 1:
-            raise InputError(f"line {row.line}: {row.cells[row.values.index(None)][:30]!r} is not a plain number")
-    raise InputError(
+            return f"line {row.line}: {row.cells[row.values.index(None)][:30]!r} is not a plain number"
+    return (
         f"its lines hold {', '.join(map(str, layout[:14])) or 'no'} numbers, which is not MayaCam 1.0 or 2.0, "
         "11 DLT coefficients, a 3×4 matrix or Plastimatch; "
         "check for a cut or mistyped line, or decimal commas between commas"
     )
+
+
+def _mayacam_2(table: list[np.ndarray], size: tuple[int, int]) -> np.ndarray:
+    _check_size(table[0], size)
+    matrix, rotation, translation, lens = (np.array(rows) for rows in (table[1:4], table[4:7], table[7:10], table[10:]))
+    if not np.allclose(rotation @ rotation.T, np.eye(3), atol=1e-2):
+        raise InputError("its 'rotation' is not a rotation matrix")
+    if lens.any():
+        raise InputError("its 'undistortion' is not read: use XMALab's undistorted images, and delete that block")
+    return matrix @ np.hstack([rotation, translation])
 
 
 def _mayacam_1(table: list[np.ndarray], size: tuple[int, int]) -> np.ndarray:
@@ -149,7 +163,7 @@ def _dlt(cameras: np.ndarray, size: tuple[int, int], conventions: Conventions) -
 
 
 def _rtk(text: str, size: tuple[int, int], conventions: Conventions) -> Camera:
-    """RTK's matrices give mm on the detector, with a negative depth."""
+    """RTK's matrices give lengths on the detector, with a negative depth."""
     if "<!ENTITY" in text:
         raise InputError("XML entities are not read")
     root = ElementTree.fromstring(text)
@@ -165,26 +179,35 @@ def _rtk(text: str, size: tuple[int, int], conventions: Conventions) -> Camera:
     matrix = -np.array(projection.findtext("Matrix", "").split(), float)
     if matrix.size != 12:
         raise InputError("the projection's <Matrix> does not hold 12 numbers")
-    to_pixels = np.linalg.inv(np.array([[pixel_mm[0], 0, origin[0]], [0, pixel_mm[1], origin[1]], [0, 0, 1]]))
+    pixel, corner = np.array([pixel_mm, origin]) / UNITS_MM[conventions.units or "mm"]
+    to_pixels = np.linalg.inv(np.array([[pixel[0], 0, corner[0]], [0, pixel[1], corner[1]], [0, 0, 1]]))
 
     def parameter(name: str) -> float:
         return float(projection.findtext(name) or root.findtext(name) or 0)
 
     distortion = None
     if radius := parameter("RadiusCylindricalDetector"):
-        if abs(radius - parameter("SourceToDetectorDistance")) > 1e-3:
-            raise InputError("its cylindrical detector is not centred on the source")
+        # The cylinder touches the flat detector where the projection's offsets are counted from.
+        offset, source = (
+            np.array([parameter(f"{part}Offset{axis}") for axis in "XY"]) for part in ("Projection", "Source")
+        )
+        distance = parameter("SourceToDetectorDistance")
         stored = np.indices((20, 20)).reshape(2, -1).T / 19 * np.subtract(size, 1)
-        arc, height = (stored * pixel_mm + origin).T
-        flat = (np.column_stack([radius * np.tan(arc / radius), height / np.cos(arc / radius)]) - origin) / pixel_mm
+        arc, height = (stored * pixel + corner + offset).T
+        depth = distance - radius * (1 - np.cos(arc / radius))
+        if not (depth > 0).all():
+            raise InputError("its cylindrical detector reaches behind the source")
+        aside = np.column_stack([radius * np.sin(arc / radius), height]) - source
+        flat = (source + aside * distance / depth[:, None] - offset - corner) / pixel
         distortion = fit_distortion(flat, stored, *field_disc(size, flat), degree=7)
     return Camera(to_pixels @ matrix.reshape(3, 4), distortion=distortion)
 
 
 def _chosen(count: int, conventions: Conventions) -> int:
-    if count > 1 and conventions.index not in range(count):
-        raise InputError(f"it holds {count} cameras: give --camera-index from 0 to {count - 1}")
-    return conventions.index or 0 if count > 1 else 0
+    index = 0 if conventions.index is None and count == 1 else conventions.index
+    if index is None or not 0 <= index < count:
+        raise InputError(f"it holds {count} camera{'s' * (count > 1)}: give --camera-index from 0 to {count - 1}")
+    return index
 
 
 def _check_size(stated: list[float] | np.ndarray | tuple[int, int], size: tuple[int, int]) -> None:
@@ -193,13 +216,13 @@ def _check_size(stated: list[float] | np.ndarray | tuple[int, int], size: tuple[
         raise InputError(f"it is for an image of {width:g}×{height:g} pixels, not {size[0]}×{size[1]}")
 
 
-def _in_mm(camera: Camera, units: str | None) -> Camera:
-    distance = float(np.linalg.norm(camera.source))
-    if units is None and not PLAUSIBLE_MM[0] <= distance <= PLAUSIBLE_MM[1]:
-        raise InputError(
-            f"it states no unit, and its source is {distance:.4g} from the origin, which is unlikely in mm: "
-            f"give --units as one of {', '.join(UNITS_MM)}"
-        )
-    if (units or "mm") not in UNITS_MM:
-        raise InputError(f"the unit must be one of {', '.join(UNITS_MM)}, not {units!r}")
+def _in_mm(camera: Camera, size: tuple[int, int], units: str | None) -> Camera:
+    """An origin in or beside the image lies at the anatomy, so its depth can rule out every unit but mm."""
+    if units is None:
+        origin, depth = np.zeros(3), camera.projection[2, 3]
+        if not ONLY_IN_MM[0] < depth <= ONLY_IN_MM[1] or (np.abs(camera.project(origin) / size - 0.5) > 1).any():
+            raise InputError(
+                f"it states no unit, and where its origin lies, {np.linalg.norm(camera.source):.4g} from the source, "
+                f"does not prove it to be mm: give --units as one of {', '.join(UNITS_MM)}"
+            )
     return camera.transformed(np.diag([*[UNITS_MM[units or "mm"]] * 3, 1]))

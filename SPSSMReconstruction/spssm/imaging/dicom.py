@@ -1,38 +1,36 @@
-"""DICOM radiographs: pydicom reads the tags and SimpleITK decodes the pixels."""
+"""The tags of DICOM radiographs, read by pydicom."""
 
-import os
-import tempfile
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pydicom
-from pydicom import encaps, uid
-from pydicom.dataset import Dataset, FileMetaDataset
+from pydicom import filereader, uid
+from pydicom.dataset import Dataset
 from pydicom.multival import MultiValue
 from pydicom.valuerep import DT
 
 from spssm.errors import InputError
 
 MAX_DICOM_BYTES = 2**31
-MAX_FRAMES = 10_000
-PIXEL_TAGS = (
-    *("Rows", "Columns", "SamplesPerPixel", "PhotometricInterpretation", "PlanarConfiguration"),
-    *("BitsAllocated", "BitsStored", "HighBit", "PixelRepresentation"),
-)
+MAX_DEFLATED_BYTES = 2**28
+"""A deflated file can only be read whole."""
+SIDES = {"L": "left", "R": "right"}
 
 
 def read_header(file: Path) -> Dataset:
+    """The pixels, and other long values, stay in the file until they are asked for."""
+    if file.stat().st_size > MAX_DICOM_BYTES:
+        raise InputError(f"DICOM file {file} is larger than {MAX_DICOM_BYTES >> 30} GB")
     with readable(file):
-        header = pydicom.dcmread(file, stop_before_pixels=True, force=True)
-        if not header.get("Rows") or not header.get("Columns"):
+        header = pydicom.dcmread(file, defer_size=None if _check_deflated(file) else 2**12, force=True)
+        if min(header.get("Rows") or 0, header.get("Columns") or 0, frame_count(header)) < 1:
             raise InputError(f"DICOM file {file} holds no image, or is cut short")
-        if not 1 <= frame_count(header) <= MAX_FRAMES:
-            raise InputError(f"DICOM file {file} has {frame_count(header)} frames; the limit is {MAX_FRAMES}")
         return header
 
 
@@ -45,6 +43,7 @@ def images_in_order(files: list[Path]) -> list[Path]:
     places = {}
     for file in files:
         with readable(file):
+            _check_deflated(file)
             header = pydicom.dcmread(file, stop_before_pixels=True, force=True)
             if "Rows" in header or "Image Storage" in getattr(header.get("SOPClassUID"), "name", ""):
                 places[file] = (int(header.get("SeriesNumber") or 0), int(header.get("InstanceNumber") or 0))
@@ -63,15 +62,21 @@ def frame_tag(header: Dataset, frame: int, group: str, keyword: str) -> Any:
 
 def numbers(value: Any) -> np.ndarray:
     """A tag's values, of which there may be none, one or many."""
-    return np.array(
-        [] if value in (None, "") else list(value) if isinstance(value, MultiValue | list) else [value], float
-    )
+    if value in (None, ""):
+        return np.empty(0)
+    return np.array(list(value) if isinstance(value, MultiValue | list) else [value], float)
 
 
-def frame_times(file: Path) -> np.ndarray:
+def stated_side(header: Dataset, frame: int) -> str | None:
+    """None unless the frame is of one limb. The tags of the frame and the image go before that of the series."""
+    with readable(header.filename):
+        letter = frame_tag(header, frame, "FrameAnatomySequence", "FrameLaterality")
+        return SIDES.get(str(letter or header.get("ImageLaterality") or header.get("Laterality")).strip().upper())
+
+
+def frame_times(header: Dataset) -> np.ndarray:
     """The time of each frame, in seconds since the start of 1970 on the device's clock."""
-    header = read_header(file)
-    count = frame_count(header)
+    count, file = frame_count(header), header.filename
     with readable(file):
         stamps = [
             frame_tag(header, frame, "FrameContentSequence", "FrameAcquisitionDateTime") for frame in range(count)
@@ -91,36 +96,14 @@ def frame_times(file: Path) -> np.ndarray:
         steps = numbers(header.get("FrameTimeVector"))
         if len(steps) != count:
             steps = np.append(0, np.full(count - 1, numbers(header.get("FrameTime")).sum()))
-        if not (steps[1:] > 0).all():
+        times = start + (numbers(header.get("FrameDelay")).sum() + np.cumsum(steps)) / 1000
+        if not (steps[1:] > 0).all() or not np.isfinite(times).all():
             raise InputError(f"{file} has no Frame Time (0018,1063) or Frame Time Vector (0018,1065)")
-        return start + (numbers(header.get("FrameDelay")).sum() + np.cumsum(steps)) / 1000
-
-
-def decode_frames(file: Path, indices: Sequence[int]) -> Iterator[np.ndarray]:
-    """Float32 frames in which larger is brighter, as a viewer shows them."""
-    if file.stat().st_size > MAX_DICOM_BYTES:
-        raise InputError(f"DICOM file {file} is larger than {MAX_DICOM_BYTES >> 30} GB")
-    with readable(file):
-        dataset = pydicom.dcmread(file, force=True)
-        if not dataset.get("PixelData"):
-            raise InputError(f"DICOM file {file} has no pixel data, or is cut short")
-        syntax = dataset.file_meta.get("TransferSyntaxUID", uid.ImplicitVRLittleEndian)
-        stored = _stored_frames(dataset, syntax)
-        if len(stored) < frame_count(dataset):
-            raise InputError(f"DICOM file {file} is cut short: it holds {len(stored)} of {frame_count(dataset)} frames")
-        for index in indices:
-            image = _decode(dataset, syntax, bytes(stored[index]), file)
-            if dataset.PhotometricInterpretation == "MONOCHROME1":
-                image = (-1 if dataset.PixelRepresentation else 2**dataset.BitsStored - 1) - image
-            slope, intercept = (
-                frame_tag(dataset, index, "PixelValueTransformationSequence", f"Rescale{part}")
-                for part in ("Slope", "Intercept")
-            )
-            yield image * np.float32(slope or 1) + np.float32(intercept or 0)
+        return times
 
 
 @contextmanager
-def readable(file: Path) -> Iterator[None]:
+def readable(file: object) -> Iterator[None]:
     """pydicom parses lazily and raises many kinds of error, whose texts may quote the patient's data."""
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -131,62 +114,6 @@ def readable(file: Path) -> Iterator[None]:
         raise InputError(f"DICOM file {file} is damaged or cut short ({type(error).__name__})") from error
 
 
-def _seconds(stamp: Any) -> float:
-    return (datetime.combine(DT(str(stamp)).date(), DT(str(stamp)).time()) - datetime(1970, 1, 1)).total_seconds()
-
-
-def _stored_frames(dataset: Dataset, syntax: uid.UID) -> list[bytes] | list[memoryview]:
-    if not syntax.is_compressed:
-        samples = 2 if dataset.PhotometricInterpretation == "YBR_FULL_422" else dataset.get("SamplesPerPixel", 1)
-        length = dataset.Rows * dataset.Columns * samples * dataset.BitsAllocated // 8
-        pixels = memoryview(dataset.PixelData)
-        return [pixels[start : start + length] for start in range(0, len(pixels) - length + 1, length)]
-    if hasattr(encaps, "generate_frames"):
-        return list(encaps.generate_frames(dataset.PixelData, number_of_frames=frame_count(dataset)))
-    return list(encaps.generate_pixel_data_frame(dataset.PixelData, frame_count(dataset)))  # pydicom 2
-
-
-def _decode(dataset: Dataset, syntax: uid.UID, stored: bytes, file: Path) -> np.ndarray:
-    """ITK gets a file of this frame's pixels alone: it would decode a whole run, and it rejects a zero spacing."""
-    import SimpleITK as sitk
-
-    bare = Dataset()
-    bare.file_meta = FileMetaDataset()
-    bare.file_meta.TransferSyntaxUID = uid.ExplicitVRLittleEndian if syntax.is_deflated else syntax
-    bare.SOPClassUID = bare.file_meta.MediaStorageSOPClassUID = uid.SecondaryCaptureImageStorage
-    bare.SOPInstanceUID = bare.file_meta.MediaStorageSOPInstanceUID = "1.2"
-    for keyword in PIXEL_TAGS:
-        if keyword in dataset:
-            bare.add_new(keyword, dataset[keyword].VR, dataset.get(keyword))
-    if bare.PhotometricInterpretation in ("MONOCHROME1", "PALETTE COLOR"):
-        bare.PhotometricInterpretation = "MONOCHROME2"
-    if syntax.is_compressed:
-        bare.add_new("PixelData", "OB", encaps.encapsulate([stored]))
-        bare["PixelData"].is_undefined_length = True
-    else:
-        bare.add_new("PixelData", "OW" if dataset.BitsAllocated > 8 else "OB", stored)
-    with tempfile.TemporaryDirectory(prefix="spssm-") as scratch:
-        write_dataset(Path(scratch) / "frame.dcm", bare)
-        image, log = None, Path(scratch) / "log"
-        with _stderr_to(log), suppress(RuntimeError):
-            image = sitk.ReadImage(str(Path(scratch) / "frame.dcm"), imageIO="GDCMImageIO")
-        if image is None or b"premature end" in log.read_bytes():
-            raise InputError(f"the pixels of {file} are damaged, or cannot be decoded from {syntax.name}")
-    return sitk.GetArrayFromImage(image).reshape(dataset.Rows, dataset.Columns, -1).mean(axis=2, dtype=np.float32)
-
-
-@contextmanager
-def _stderr_to(log: Path) -> Iterator[None]:
-    """The JPEG library prints its complaints itself. A windowed program may have no stderr to redirect."""
-    with log.open("wb") as stream, ExitStack() as undo:
-        with suppress(OSError):
-            original = os.dup(2)
-            undo.callback(os.close, original)
-            undo.callback(os.dup2, original, 2)
-            os.dup2(stream.fileno(), 2)
-        yield
-
-
 def write_dataset(file: Path, dataset: Dataset) -> None:
     """Write a standard file in the dataset's own transfer syntax, with pydicom 2 or 3."""
     if pydicom.__version__.startswith("2."):
@@ -195,3 +122,23 @@ def write_dataset(file: Path, dataset: Dataset) -> None:
         dataset.save_as(file, write_like_original=False)
     else:
         dataset.save_as(file, enforce_file_format=True)
+
+
+def _check_deflated(file: Path) -> bool:
+    """Whether the file is deflated, and if so that it is not too large: pydicom would inflate it without limit."""
+    with file.open("rb") as stream:
+        filereader.read_preamble(stream, force=True)
+        meta = filereader.read_dataset(stream, False, True, stop_when=lambda tag, *_: tag.group != 2)
+        if meta.get("TransferSyntaxUID") != uid.DeflatedExplicitVRLittleEndian:
+            return False
+        inflater, size = zlib.decompressobj(-zlib.MAX_WBITS), 0
+        while piece := stream.read(2**14):
+            size += len(inflater.decompress(piece))
+            if size > MAX_DEFLATED_BYTES:
+                raise InputError(f"DICOM file {file} inflates to more than {MAX_DEFLATED_BYTES >> 20} MB")
+        return True
+
+
+def _seconds(stamp: Any) -> float:
+    moment = DT(str(stamp))
+    return (datetime.combine(moment.date(), moment.time()) - datetime(1970, 1, 1)).total_seconds()

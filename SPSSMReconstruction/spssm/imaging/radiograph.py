@@ -1,38 +1,130 @@
 """Radiographs as grey-value arrays indexed [row, column], from DICOM, PNG, TIFF and JPEG files or folders of them."""
 
 import re
-import struct
-import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import groupby
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from PIL import Image
 
 from spssm.errors import InputError
+from spssm.imaging.pictures import PICTURE_SUFFIXES, decode_pictures, picture_layout
 from spssm.storage import existing_file, staged_file
 
-MAX_PIXELS = 50_000_000
+if TYPE_CHECKING:
+    from pydicom.dataset import Dataset
+
+MAX_PIXELS = 50 * 10**6
+MAX_TOTAL_PIXELS = 400 * 10**6
+"""Of the images of one study or calibration."""
+MAX_FRAMES = 10_000
+MAX_AVERAGED_FRAMES = 500
 MAX_FOLDER_FILES = 5000
-PICTURE_SUFFIXES = (".png", ".tif", ".tiff", ".jpg", ".jpeg", ".bmp")
+
+
+class Frame(NamedTuple):
+    file: Path
+    place: int
+    """In the file, counted from 0."""
+    size: tuple[int, int]
+
+
+class Run:
+    """The frames of a file or folder. It is listed once, however many views are taken from it."""
+
+    def __init__(self, path: Path | str) -> None:
+        self.path, self.header = path, lru_cache(16)(_dicom_header)
+        self.frames: list[Frame] = []
+        for file in image_files(path):
+            count, size = self._layout(file)
+            if len(self.frames) + count > MAX_FRAMES:
+                raise InputError(f"{path} has more than {MAX_FRAMES} frames")
+            if size[0] * size[1] > MAX_PIXELS:
+                raise InputError(f"image {file} is {size[0]}×{size[1]}; the limit is {MAX_PIXELS // 10**6} megapixels")
+            self.frames += [Frame(file, place, size) for place in range(count)]
+
+    def choose(self, numbers: Sequence[int] | None = None) -> "Choice":
+        """The only frame, or those with these numbers, counted from 0."""
+        last = len(self.frames) - 1
+        if numbers is None and last:
+            raise InputError(f"{self.path} has {last + 1} frames: choose one, or several to average, from 0 to {last}")
+        numbers = [0] if numbers is None else numbers
+        if not 1 <= len(numbers) <= MAX_AVERAGED_FRAMES:
+            raise InputError(f"an image is the mean of 1 to {MAX_AVERAGED_FRAMES} frames, not of {len(numbers)}")
+        for number in numbers:
+            if not isinstance(number, int | np.integer) or not 0 <= number <= last:
+                raise InputError(f"{self.path} has frames 0 to {last}, not {number!r:.20}")
+        chosen = [self.frames[number] for number in numbers]
+        if len({frame.size for frame in chosen}) > 1:
+            raise InputError(f"the frames of {self.path} differ in size, so they cannot be averaged")
+        return Choice(self, chosen)
+
+    def _layout(self, file: Path) -> tuple[int, tuple[int, int]]:
+        if header := self.header(file):
+            from spssm.imaging.dicom import frame_count
+
+            return frame_count(header), (header.Columns, header.Rows)
+        return picture_layout(file, MAX_FRAMES)
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    """The frames of a run that make one image. Nothing is decoded until `read`."""
+
+    run: Run
+    frames: list[Frame]
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.frames[0].size
+
+    def read(self) -> np.ndarray:
+        """Their mean, as float32."""
+        images = self._decoded()
+        total = next(images)
+        with np.errstate(all="ignore"):
+            for image in images:
+                total += image
+            total /= len(self.frames)
+        if not np.isfinite(total).all():
+            raise InputError(f"image {self.run.path} has pixels that are not finite")
+        return total
+
+    def check_side(self, side: str) -> None:
+        """Refuses a DICOM image that says it is of the other limb."""
+        for frame in self.frames:
+            if header := self.run.header(frame.file):
+                from spssm.imaging.dicom import stated_side
+
+                if (stated := stated_side(header, frame.place)) not in (None, side):
+                    raise InputError(f"the Laterality tag of {frame.file} says {stated}, but the side given is {side}")
+
+    def _decoded(self) -> Iterator[np.ndarray]:
+        for file, frames in groupby(self.frames, lambda frame: frame.file):
+            places = [frame.place for frame in frames]
+            if header := self.run.header(file):
+                from spssm.imaging.dicom_pixels import decode_frame
+
+                yield from (decode_frame(header, place) for place in places)
+            else:
+                yield from decode_pictures(file, places)
 
 
 def read_radiograph(path: Path | str, frames: Sequence[int] | None = None) -> np.ndarray:
     """One float32 image: the only frame, or the mean of `frames` (counted from 0). A folder is one run of frames."""
-    chosen = chosen_frames(path, frames)
-    by_file: dict[Path, list[int]] = {}
-    for file, index in chosen:
-        by_file.setdefault(file, []).append(index)
-    images = (image for file, indices in by_file.items() for image in _decode(file, indices))
-    total = next(images)
-    for image in images:
-        if image.shape != total.shape:
-            raise InputError(f"the frames of {path} differ in size, so they cannot be averaged")
-        total += image
-    if not np.isfinite(total).all():
-        raise InputError(f"image {path} has pixels that are not finite")
-    return total / np.float32(len(chosen))
+    return Run(path).choose(frames).read()
+
+
+def check_total_pixels(choices: Iterable[Choice]) -> None:
+    total = sum(choice.size[0] * choice.size[1] for choice in choices)
+    if total > MAX_TOTAL_PIXELS:
+        raise InputError(
+            f"the images have {total / 1e6:.0f} megapixels in all; the limit is {MAX_TOTAL_PIXELS // 10**6}"
+        )
 
 
 def parse_frames(text: str) -> list[int]:
@@ -41,22 +133,6 @@ def parse_frames(text: str) -> list[int]:
     if not match or int(match[2] or match[1]) < int(match[1]):
         raise InputError(f"frames are a number such as 12 or a range such as 10-14, not {text!r}")
     return list(range(int(match[1]), int(match[2] or match[1]) + 1))
-
-
-def chosen_frames(path: Path | str, frames: Sequence[int] | None) -> list[tuple[Path, int]]:
-    """The entries of `frame_sources` that `frames` name."""
-    run = frame_sources(path)
-    if frames is None and len(run) > 1:
-        raise InputError(f"{path} has {len(run)} frames: choose one, or several to average, from 0 to {len(run) - 1}")
-    frames = [0] if frames is None else frames
-    if not len(frames) or not all(isinstance(frame, int | np.integer) and 0 <= frame < len(run) for frame in frames):
-        raise InputError(f"{path} has frames 0 to {len(run) - 1}, not {str(list(frames[:8]))[1:-1] or 'none'}")
-    return [run[frame] for frame in frames]
-
-
-def frame_sources(path: Path | str) -> list[tuple[Path, int]]:
-    """For each frame of a file or folder, its file and its index there."""
-    return [(file, index) for file in image_files(path) for index in range(_frame_count(file))]
 
 
 def image_files(path: Path | str) -> list[Path]:
@@ -96,56 +172,9 @@ def write_png(path: Path | str, pixels: np.ndarray) -> None:
         Image.fromarray(pixels).save(scratch, "PNG", compress_level=1)
 
 
-def _check_size(width: int, height: int, path: Path) -> None:
-    if width * height > MAX_PIXELS:
-        raise InputError(f"image {path} is {width}×{height}; the limit is {MAX_PIXELS // 10**6} megapixels")
+def _dicom_header(file: Path) -> "Dataset | None":
+    if not is_dicom(file):
+        return None
+    from spssm.imaging.dicom import read_header
 
-
-def _frame_count(file: Path) -> int:
-    if is_dicom(file):
-        from spssm.imaging.dicom import frame_count, read_header
-
-        header = read_header(file)
-        _check_size(header.Columns, header.Rows, file)
-        return frame_count(header)
-    with _picture(file) as picture:
-        return getattr(picture, "n_frames", 1)
-
-
-def _decode(file: Path, indices: list[int]) -> Iterator[np.ndarray]:
-    if is_dicom(file):
-        from spssm.imaging.dicom import decode_frames
-
-        yield from decode_frames(file, indices)
-        return
-    with _picture(file) as picture:
-        for index in indices:
-            picture.seek(index)
-            _check_size(*picture.size, file)
-            yield _grey(picture)
-
-
-def _grey(picture: Image.Image) -> np.ndarray:
-    if picture.mode in ("L", "I", "F") or picture.mode.startswith("I;16"):
-        return np.array(picture, np.float32)
-    if not picture.has_transparency_data:
-        return np.array(picture.convert("L"), np.float32)
-    # What is transparent counts as black, so that a mask painted on an empty layer reads as it looks.
-    grey, alpha = picture.convert("RGBA").convert("LA").split()
-    return np.array(grey, np.float32) * (np.array(alpha) > 0)
-
-
-@contextmanager
-def _picture(file: Path) -> Iterator[Image.Image]:
-    try:
-        with (
-            warnings.catch_warnings(action="ignore"),
-            Image.open(file, formats=("PNG", "TIFF", "JPEG", "BMP")) as image,
-        ):
-            yield image
-    except InputError:
-        raise
-    except Image.UnidentifiedImageError as error:
-        raise InputError(f"cannot read image {file}: it is not a whole DICOM, PNG, TIFF or JPEG file") from error
-    except (OSError, ValueError, TypeError, SyntaxError, EOFError, struct.error, Image.DecompressionBombError) as error:
-        raise InputError(f"cannot read image {file}: {error}") from error
+    return read_header(file)

@@ -12,6 +12,13 @@ from spssm.imaging.camera import Camera
 from spssm.shape.model import BONES, SIDES
 
 MAX_VIEWS = 64
+MAX_OUTLINE_POINTS = 100_000
+"""In one view."""
+
+
+def check_view_count(count: int) -> None:
+    if not 2 <= count <= MAX_VIEWS:
+        raise InputError(f"a study has at least 2 and at most {MAX_VIEWS} views, not {count}")
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +43,9 @@ class View:
     def __post_init__(self) -> None:
         if self.image.ndim != 2 or min(self.image.shape) < 32 or not np.isfinite(self.image).all():
             raise InputError("the image must be one grey frame of at least 32×32 finite pixels")
+        outlines = [*self.outlines.values(), *self.rough_outlines.values()]
+        if sum(len(line) for lines in outlines for line in lines) > MAX_OUTLINE_POINTS:
+            raise InputError(f"the outlines of a view have at most {MAX_OUTLINE_POINTS} points")
         regions = {f"the {bone} mask": mask for bone, mask in self.masks.items()}
         if self.ignored is not None:
             regions["the ignored region"] = self.ignored
@@ -81,8 +91,7 @@ class Study:
             raise InputError(f"the study's side must be 'left' or 'right', not {self.side!r}")
         if not self.bones or len(set(self.bones)) < len(self.bones):
             raise InputError("the study's 'bones' must name each bone to fit once")
-        if not 2 <= len(self.views) <= MAX_VIEWS:
-            raise InputError(f"a study has 2 to {MAX_VIEWS} views, not {len(self.views)}")
+        check_view_count(len(self.views))
         named = {"the study": {*self.start, *self.fractured, *self.opposite}}
         for number, view in enumerate(self.views, 1):
             named[f"view {number}"] = {

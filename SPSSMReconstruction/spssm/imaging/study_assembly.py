@@ -1,7 +1,8 @@
 """A study from image files and whatever is known of their cameras."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -17,9 +18,9 @@ from spssm.imaging.calibration.phantom import Identified, plate_coordinates
 from spssm.imaging.calibration.phantom_fit import calibrate
 from spssm.imaging.calibration.results import read_bead_discs
 from spssm.imaging.camera import CameraUncertainty
-from spssm.imaging.camera_files import Conventions, read_camera, unit_is_assumed
-from spssm.imaging.radiograph import chosen_frames, frame_sources, is_dicom, read_radiograph
-from spssm.imaging.study import MAX_VIEWS, Study, View
+from spssm.imaging.camera_files import Conventions, read_camera
+from spssm.imaging.radiograph import Choice, Run, check_total_pixels
+from spssm.imaging.study import Study, View, check_view_count
 from spssm.progress import Progress, silent
 
 
@@ -46,14 +47,15 @@ def assemble_study(
     fiducials: np.ndarray | None = None,
     ball_mm: float | None = None,
     markers: bool = False,
+    paired: bool = False,
     progress: Progress = silent,
 ) -> Study:
     """The cameras come from files, else from `fiducials` (N, 3), else roughly from tags and typed values.
 
+    If `paired`, each two sources are the planes of a biplane run, and the second's frames follow from the first's.
     Views are named by number, since file names often name the patient.
     """
-    if not 2 <= len(sources) <= MAX_VIEWS:
-        raise InputError(f"a study has 2 to {MAX_VIEWS} views, not {len(sources)}")
+    check_view_count(len(sources))
     filed = [source.camera_file is not None for source in sources]
     if any(filed) and not all(filed):
         raise InputError("give a camera file for every view or for none: the views must share one frame")
@@ -62,10 +64,18 @@ def assemble_study(
     if all(filed) and any(source.intrinsics or source.typed != Acquisition() for source in sources):
         raise InputError("a camera file is complete: give no intrinsics, distances or angles with it")
 
-    views, notes = [], []
-    for number, source in enumerate(sources, 1):
+    open_run, notes = cache(Run), []
+    if paired:
+        sources, notes = _paired(sources, open_run)
+    choices = [open_run(source.path).choose(source.frames) for source in sources]
+    check_total_pixels(choices)
+    for choice in choices:
+        choice.check_side(side)
+
+    views, guesses = [], []
+    for number, (source, choice) in enumerate(zip(sources, choices, strict=True), 1):
         progress((number - 1) / len(sources), f"view {number}")
-        shot = Shot(f"view-{number}", read_radiograph(source.path, source.frames), source.identified)
+        shot = Shot(f"view-{number}", choice.read(), source.identified)
         with about(source.path):
             if source.camera_file:
                 views.append(filed_view(shot, source, source.camera_file))
@@ -74,11 +84,11 @@ def assemble_study(
                 views.append(view)
                 notes.append(note)
             else:
-                views.append(_rough_view(shot, source, with_ball=ball_mm is not None))
-    if any(each.camera_file and unit_is_assumed(each.camera_file, each.conventions) for each in sources):
-        notes.append("The camera files state no unit, and are taken to be in mm: if they are not, give --units.")
-    if not all(filed) and fiducials is None:
-        views, notes = _place_rough_views(views, sources, ball_mm)
+                guesses.append(merged(_tagged_acquisition(choice), source.typed))
+                views.append(_rough_view(shot, source, *guesses[-1], with_ball=ball_mm is not None))
+    if guesses:
+        views, notes_on_scale = _place_rough_views(views, sources, guesses, ball_mm)
+        notes += notes_on_scale
     if markers:
         views, notes_on_markers = join_moments(views)
         notes += notes_on_markers
@@ -88,43 +98,7 @@ def assemble_study(
 
 def acquisition_from_tags(path: Path, frames: Sequence[int] | None = None) -> Acquisition:
     """What the file says of these frames, which is nothing unless it is DICOM."""
-    chosen = chosen_frames(path, frames)
-    if not is_dicom(chosen[0][0]):
-        return Acquisition()
-    from spssm.imaging.dicom_geometry import read_acquisition
-
-    first, middle, last = (read_acquisition(*chosen[at]) for at in (0, len(chosen) // 2, -1))
-    for name in ("primary_deg", "secondary_deg", "centre_mm"):
-        ends = getattr(first, name), getattr(last, name)
-        if all(isinstance(end, float | tuple) for end in ends) and np.abs(np.subtract(*ends)).max() > 0.5:
-            raise InputError("the arm or the table moves during these frames, so they cannot be averaged")
-    return middle
-
-
-def pair_by_time(first: ViewSource, second: ViewSource) -> tuple[ViewSource, str]:
-    """`second` at the frames nearest in time to those of `first`, its other plane; and a note on the delay."""
-    from spssm.imaging.dicom import frame_times
-
-    def times(path: Path) -> np.ndarray:
-        files = dict(frame_sources(path))
-        if not all(map(is_dicom, files)):
-            raise InputError(f"{path} is not DICOM, so it has no times to pair frames by")
-        return np.concatenate([frame_times(file) for file in files])
-
-    leading, following = times(first.path), times(second.path)
-    frames = list(first.frames or ([0] if len(leading) == 1 else []))
-    if not frames or not all(0 <= frame < len(leading) for frame in frames):
-        raise InputError(f"choose the frames of {first.path} to pair, from 0 to {len(leading) - 1}")
-    # Rounding makes a frame that lies midway between two always take the earlier.
-    delays = np.abs(following - leading[frames, None]).round(5)
-    delay, period = delays.min(axis=1).max(), np.median(np.abs(np.diff(following))) if len(following) > 1 else 0.1
-    if delay > period:
-        raise InputError(
-            f"{second.path} has no frame within {delay:.2f} s of that of {first.path}: they are not one run"
-        )
-    nearest = sorted(set(delays.argmin(axis=1).tolist()))
-    note = f"Frame {frames[0]} is paired with frame {nearest[0]} of the other plane, {1000 * delay:.0f} ms apart."
-    return replace(second, frames=nearest, moment=first.moment), note
+    return _tagged_acquisition(Run(path).choose(frames))
 
 
 def filed_view(shot: Shot, source: ViewSource, file: Path) -> View:
@@ -136,6 +110,61 @@ def filed_view(shot: Shot, source: ViewSource, file: Path) -> View:
         if (np.linalg.norm(discs[:, None, :2] - spots, axis=2) < discs[:, 2:]).any(axis=1).sum() >= 6:
             return replace(view, ignored=covered(view, discs[:, :2], discs[:, 2]))
     return view
+
+
+def _tagged_acquisition(choice: Choice) -> Acquisition:
+    frames = [choice.frames[at] for at in (0, len(choice.frames) // 2, -1)]
+    tagged = [(header, frame.place) for frame in frames if (header := choice.run.header(frame.file))]
+    if not tagged:
+        return Acquisition()
+    from spssm.imaging.dicom_geometry import read_acquisition
+
+    first, middle, last = (read_acquisition(*each) for each in tagged)
+    for name in ("primary_deg", "secondary_deg", "centre_mm"):
+        ends = getattr(first, name), getattr(last, name)
+        if all(isinstance(end, float | tuple) for end in ends) and np.abs(np.subtract(*ends)).max() > 0.5:
+            raise InputError("the arm or the table moves during these frames, so they cannot be averaged")
+    return middle
+
+
+def _paired(sources: Sequence[ViewSource], open_run: Callable[[Path], Run]) -> tuple[list[ViewSource], list[str]]:
+    from spssm.imaging.dicom import frame_times
+
+    @cache
+    def times(path: Path) -> np.ndarray:
+        run, each_file = open_run(path), []
+        for file in dict.fromkeys(frame.file for frame in run.frames):
+            if not (header := run.header(file)):
+                raise InputError(f"{path} is not DICOM, so it has no times to pair frames by")
+            each_file.append(frame_times(header))
+        return np.concatenate(each_file)
+
+    if len(sources) % 2:
+        raise InputError("--pair needs the images two by two")
+    pairs, notes = [], []
+    for first, second in zip(sources[::2], sources[1::2], strict=True):
+        open_run(first.path).choose(first.frames)
+        second, note = _nearest_in_time(first, second, times(first.path), times(second.path))
+        pairs += [first, second]
+        notes.append(note)
+    return pairs, notes
+
+
+def _nearest_in_time(
+    first: ViewSource, second: ViewSource, leading: np.ndarray, following: np.ndarray
+) -> tuple[ViewSource, str]:
+    """`second` at the frames nearest to those of `first`, given the times of both runs; and a note on the delay."""
+    frames = list(first.frames or [0])
+    # Rounding makes a frame that lies midway between two always take the earlier.
+    delays = np.abs(following - leading[frames, None]).round(5)
+    delay, period = delays.min(axis=1).max(), np.median(np.abs(np.diff(following))) if len(following) > 1 else 0.1
+    if delay > period:
+        raise InputError(
+            f"{second.path} has no frame within {delay:.2f} s of that of {first.path}: they are not one run"
+        )
+    nearest = sorted(set(delays.argmin(axis=1).tolist()))
+    note = f"Frame {frames[0]} is paired with frame {nearest[0]} of the other plane, {1000 * delay:.0f} ms apart."
+    return replace(second, frames=nearest, moment=first.moment), note
 
 
 def _fiducial_view(shot: Shot, source: ViewSource, fiducials: np.ndarray) -> tuple[View, str]:
@@ -150,12 +179,9 @@ def _fiducial_view(shot: Shot, source: ViewSource, fiducials: np.ndarray) -> tup
     return replace(view, ignored=covered(view, discs[:, :2], discs[:, 2])), note
 
 
-def _acquisition(source: ViewSource) -> tuple[Acquisition, CameraUncertainty]:
-    return merged(acquisition_from_tags(source.path, source.frames), source.typed)
-
-
-def _rough_view(shot: Shot, source: ViewSource, with_ball: bool) -> View:
-    acquisition, uncertainty = _acquisition(source)
+def _rough_view(
+    shot: Shot, source: ViewSource, acquisition: Acquisition, uncertainty: CameraUncertainty, with_ball: bool
+) -> View:
     if with_ball and acquisition.patient_mm is None:
         acquisition = replace(acquisition, patient_mm=_usual_distance(acquisition))
     camera = rough_camera(acquisition, shot.size, uncertainty, source.intrinsics)
@@ -163,19 +189,14 @@ def _rough_view(shot: Shot, source: ViewSource, with_ball: bool) -> View:
 
 
 def _place_rough_views(
-    views: list[View], sources: Sequence[ViewSource], ball_mm: float | None
+    views: list[View],
+    sources: Sequence[ViewSource],
+    guesses: list[tuple[Acquisition, CameraUncertainty]],
+    ball_mm: float | None,
 ) -> tuple[list[View], list[str]]:
-    acquisitions, uncertainties = zip(*map(_acquisition, sources), strict=True)
+    acquisitions, uncertainties = zip(*guesses, strict=True)
     origin = "DICOM tags" if set(uncertainties) == {FROM_TAGS} else "nominal distances and angles"
     notes = [f"The cameras are a first guess from {origin}, and are refined with the bone."]
-    if any(
-        each.orientation == "detector" and not source.typed.orientation
-        for each, source in zip(acquisitions, sources, strict=True)
-    ):
-        notes.append(
-            "An image states no Patient Orientation, and is taken as head up and seen from the detector. "
-            "If it was flipped, left and right are swapped: give --orientation."
-        )
     centred = [each.centre_mm is not None for each in acquisitions]
     if any(centred) and not all(centred):
         raise InputError("only some views state the table's position: give --centre for each")

@@ -1,8 +1,8 @@
 """Studies as JSON files with their images beside them."""
 
-import difflib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,20 +10,25 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from spssm.errors import InputError, about
-from spssm.imaging.calibration.intrinsics import CALIBRATION_VERSION
 from spssm.imaging.camera import Camera
+from spssm.imaging.camera_files import read_camera
+from spssm.imaging.keys import refuse_misspelt
 from spssm.imaging.masks import read_bone_mask, read_mask
-from spssm.imaging.radiograph import read_radiograph, write_png
-from spssm.imaging.study import MAX_VIEWS, Study, View
+from spssm.imaging.radiograph import Choice, Run, check_total_pixels, write_png
+from spssm.imaging.study import Study, View, check_view_count
 from spssm.storage import check_version, existing_file, read_json, staged_folder, write_json
 
 STUDY_VERSION = 1
-MAX_STUDY_PIXELS = 400 * 10**6
+MAX_IGNORED_SHAPES = 1000
+MAX_POLYGON_POINTS = 10_000
+MAX_COORDINATE = 1e5
 STUDY_KEYS = ("version", "side", "bones", "views", "start", "fractured", "opposite", "notes")
 VIEW_KEYS = (
     *("image", "name", "frame", "moment", "camera", "projection", "distortion", "uncertainty"),
     *("masks", "outlines", "rough_outlines", "landmarks", "ignore", "segments"),
 )
+FREE_KEYS = ("version", "name", "notes")
+"""They change no fit, so other programs may put them anywhere."""
 
 Value = TypeVar("Value")
 
@@ -32,22 +37,30 @@ def read_study(path: Path | str) -> Study:
     content, folder = read_json(path, "study"), Path(path).parent
     check_version(content, STUDY_VERSION, f"study {path}")
     with _located(str(path)):
-        _refuse_misspelt(content, STUDY_KEYS)
-        if len(content["views"]) > MAX_VIEWS:
-            raise InputError(f"a study has at most {MAX_VIEWS} views")
-        views = []
-        for number, entry in enumerate(content["views"], 1):
+        _check_keys(content, STUDY_KEYS, VIEW_KEYS, "a view")
+        side, open_run = content["side"].strip().lower(), cache(Run)
+        entries = dict(enumerate(content["views"], 1))
+        check_view_count(len(entries))
+        choices, views = {}, []
+        for number, entry in entries.items():
             with _located(f"view {number}"):
-                views.append(_read_view(entry, folder, number))
-            if sum(view.image.size for view in views) > MAX_STUDY_PIXELS:
-                raise InputError(f"a study has at most {MAX_STUDY_PIXELS // 10**6} megapixels in all")
+                _check_keys(entry, VIEW_KEYS, STUDY_KEYS, "the study as a whole")
+                frames = np.atleast_1d(entry["frame"]).tolist() if "frame" in entry else None
+                choices[number] = open_run(named_file(folder, entry["image"])).choose(frames)
+                choices[number].check_side(side)
+        check_total_pixels(choices.values())
+        for number, entry in entries.items():
+            with _located(f"view {number}"):
+                views.append(_read_view(entry, choices[number], folder, number))
         return Study(
-            content["side"].strip().lower(),
+            side,
             _names(content["bones"]),
             tuple(views),
             start=_per_bone(content, "start", lambda pose: _numbers(pose, (4, 4), "a start pose")),
             fractured=_names(content.get("fractured", [])),
-            opposite=_per_bone(content, "opposite", lambda name: existing_file(folder / name, "opposite bone")),
+            opposite=_per_bone(
+                content, "opposite", lambda name: existing_file(named_file(folder, name), "opposite bone")
+            ),
             notes=tuple(map(str, _listed(content.get("notes", [])))),
         )
 
@@ -66,35 +79,38 @@ def write_study(path: Path | str, study: Study) -> None:
         write_json(folder / path.name, required | {key: value for key, value in optional.items() if value})
 
 
+def named_file(folder: Path, name: str) -> Path:
+    """The file that a study in `folder` names, also if the study was written on Windows."""
+    return folder / name.replace("\\", "/")
+
+
 def ignored_region(shapes: list[Mapping[str, Any]], size: tuple[int, int], folder: Path = Path()) -> np.ndarray:
     """The union of `{"polygon": [[column, row], ...]}`, `{"circle": [column, row, radius]}` and `{"mask": file}`."""
+    if len(shapes) > MAX_IGNORED_SHAPES:
+        raise InputError(f"'ignore' has at most {MAX_IGNORED_SHAPES} entries")
     canvas = Image.new("1", size)
     pen = ImageDraw.Draw(canvas)
     for shape in shapes:
+        if not isinstance(shape, Mapping) or len(shape.keys() & {"polygon", "circle", "mask"}) != 1:
+            raise InputError("'ignore' is a list, and each entry is one 'polygon', 'circle' or 'mask'")
         if "polygon" in shape:
+            if len(shape["polygon"]) > MAX_POLYGON_POINTS:
+                raise InputError(f"a polygon has at most {MAX_POLYGON_POINTS} points")
             pen.polygon(_numbers(shape["polygon"], (-1, 2), "a polygon").ravel().tolist(), fill=1)
         elif "circle" in shape:
             column, row, radius = _numbers(shape["circle"], (3,), "a circle")
             pen.ellipse((column - radius, row - radius, column + radius, row + radius), fill=1)
-        elif "mask" in shape:
-            mask = Image.fromarray(read_mask(folder / shape["mask"]))
+        else:
+            mask = Image.fromarray(read_mask(named_file(folder, shape["mask"])))
             if mask.size != size:
                 raise InputError(f"the ignore mask {shape['mask']} is not the size of the image")
             canvas.paste(1, mask=mask)
-        else:
-            raise InputError("each entry of 'ignore' is a 'polygon', a 'circle' or a 'mask'")
     return np.asarray(canvas) > 0
 
 
-def _read_view(entry: dict[str, Any], folder: Path, number: int) -> View:
-    _refuse_misspelt(entry, VIEW_KEYS)
-    camera_file = read_json(folder / entry["camera"], "camera") if "camera" in entry else {}
-    check_version(camera_file, CALIBRATION_VERSION, "its camera file")
-    camera = Camera.from_json(camera_file | entry)
-    frames = np.atleast_1d(entry["frame"]).tolist() if "frame" in entry else None
-    image = read_radiograph(folder / entry["image"], frames)
-    if tuple(camera_file.get("image_size", image.shape[::-1])) != image.shape[::-1]:
-        raise InputError(f"camera {entry['camera']} was calibrated for images of another size than {entry['image']}")
+def _read_view(entry: dict[str, Any], choice: Choice, folder: Path, number: int) -> View:
+    filed = read_camera(named_file(folder, entry["camera"]), choice.size).to_json() if "camera" in entry else {}
+    camera = Camera.from_json(filed | entry)
     moment = entry.get("moment", 0)
     if not isinstance(moment, int):
         raise InputError(f"'moment' must be a whole number, not {moment!r}")
@@ -106,18 +122,16 @@ def _read_view(entry: dict[str, Any], folder: Path, number: int) -> View:
         return {name.lower(): _numbers(pixel, (2,), f"landmark {name!r}") for name, pixel in named.items()}
 
     return View(
-        image,
+        choice.read(),
         camera,
         # A file's name often names the patient.
         name=str(entry.get("name", f"view-{number}")),
         moment=moment,
-        masks=_per_bone(entry, "masks", lambda name: read_bone_mask(folder / name)),
+        masks=_per_bone(entry, "masks", lambda name: read_bone_mask(named_file(folder, name))),
         outlines=_per_bone(entry, "outlines", polylines),
         rough_outlines=_per_bone(entry, "rough_outlines", polylines),
         landmarks=_per_bone(entry, "landmarks", points),
-        ignored=ignored_region(entry["ignore"], (image.shape[1], image.shape[0]), folder)
-        if "ignore" in entry
-        else None,
+        ignored=ignored_region(entry["ignore"], choice.size, folder) if entry.get("ignore") else None,
         segments=_per_bone(entry, "segments", _listed),
     )
 
@@ -174,17 +188,16 @@ def _numbers(value: Any, shape: tuple[int, ...], what: str) -> np.ndarray:
     array = np.array(value, float)
     sizes = zip(array.shape, shape, strict=False)
     shaped = array.ndim == len(shape) and all(have >= 2 if want < 0 else have == want for have, want in sizes)
-    if not shaped or not (np.abs(array) < 1e6).all():
+    if not shaped or not (np.abs(array) < MAX_COORDINATE).all():
         raise InputError(f"{what} must be {'×'.join('N' if size < 0 else str(size) for size in shape)} finite numbers")
     return array
 
 
-def _refuse_misspelt(entry: Mapping[str, Any], known: tuple[str, ...]) -> None:
-    """Other programs may add keys, but a misspelt one of ours would silently change the fit."""
+def _check_keys(entry: Mapping[str, Any], known: tuple[str, ...], elsewhere: tuple[str, ...], owner: str) -> None:
+    refuse_misspelt(entry, known)
     for key in entry:
-        meant = difflib.get_close_matches(key.lower(), known, n=1, cutoff=0.85)
-        if meant and key not in known:
-            raise InputError(f"unknown key {key!r}: did you mean {meant[0]!r}?")
+        if key in elsewhere and key not in FREE_KEYS:
+            raise InputError(f"{key!r} belongs to {owner}")
 
 
 @contextmanager

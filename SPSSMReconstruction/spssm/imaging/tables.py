@@ -4,12 +4,14 @@ import csv
 import math
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from spssm.errors import InputError
 from spssm.storage import existing_file
 
 MAX_TEXT_BYTES = 5 * 2**20
+MAX_TABLE_LINES = 20_000
 NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?|[+-]?(nan|inf)", re.IGNORECASE | re.ASCII)
 DECIMAL_COMMA = re.compile(r"[+-]?\d+(,\d+)?(e[+-]?\d+)?", re.IGNORECASE)
 
@@ -19,7 +21,7 @@ class Row:
     line: int
     cells: list[str]
 
-    @property
+    @cached_property
     def values(self) -> list[float | None]:
         """Each cell's number, or None for text."""
         texts = (cell.replace(",", ".") for cell in self.cells)
@@ -39,6 +41,8 @@ def read_text(path: Path | str, what: str) -> str:
 def read_rows(path: Path | str, what: str) -> list[Row]:
     """The rows that are neither empty nor # comments, split as the file's lines of numbers are."""
     text = read_text(path, what).replace("−", "-").replace("\xa0", " ")
+    if len(text.splitlines()) > MAX_TABLE_LINES:
+        raise InputError(f"{what} {path} has more than {MAX_TABLE_LINES} lines")
     lines = [(number, line.strip(" []")) for number, line in enumerate(text.splitlines(), 1)]
     lines = [(number, line) for number, line in lines if line.strip() and not re.match(r"#+(\s|$)", line)]
     separator = _separator([line for _, line in lines if re.search(r"\d[\s\"',;|]*$", line)])

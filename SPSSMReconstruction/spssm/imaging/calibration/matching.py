@@ -14,7 +14,7 @@ from spssm.imaging.calibration.phantom import Identified, plate_coordinates
 from spssm.imaging.calibration.projective import apply_map, fit_maps, nearest_matches
 from spssm.imaging.calibration.rods import find_rods, match_rods
 from spssm.imaging.distortion import Distortion
-from spssm.imaging.radiograph import image_files, read_radiograph
+from spssm.imaging.radiograph import Run, check_total_pixels, image_files
 
 MAX_SHOTS = 64
 
@@ -116,7 +116,9 @@ def read_shots(paths: Sequence[Path | str], frames: Sequence[int] | None = None)
     names = [shot_name(file) for file in files]
     if twice := [name for name in names if [other.lower() for other in names].count(name.lower()) > 1]:
         raise InputError(f"two images are named {twice[0]}, so their results would overwrite each other")
-    return [Shot(name, read_radiograph(file, frames)) for name, file in zip(names, files, strict=True)]
+    choices = [Run(file).choose(frames) for file in files]
+    check_total_pixels(choices)
+    return [Shot(name, choice.read()) for name, choice in zip(names, choices, strict=True)]
 
 
 def shot_name(file: Path) -> str:

@@ -19,7 +19,10 @@ MAX_SOURCE_SD = 0.05
 """As a fraction of its distance."""
 MAX_NOISE = 0.0015
 """In image widths."""
-SOURCE_DISTANCES_MM = (150, 5000)
+SOURCE_DISTANCES_MM = (300, 5000)
+"""The least is more than any device has in cm."""
+MAX_PLATE_SIGHTINGS = 30_000
+"""Beads times shots, since the shots of a flat phantom are fitted together."""
 DECISIVE = 10.0
 """The log evidence by which one mirroring, or a distortion, must beat the other account."""
 
@@ -74,6 +77,10 @@ def calibrate(
     Each shot of a 3D phantom stands alone. The shots of a flat one are of one device, and are fitted together.
     """
     matcher, calibrations, refused = Matcher(beads), [], {}
+    if matcher.flat and len(shots) * len(beads) > MAX_PLATE_SIGHTINGS:
+        raise InputError(
+            f"a flat phantom of {len(beads)} beads takes at most {MAX_PLATE_SIGHTINGS // len(beads)} shots"
+        )
     plates: dict[Shot, np.ndarray] = {}
     for number, shot in enumerate(shots):
         progress(number / (len(shots) + 1), f"finding the beads in {shot.name}")

@@ -1,5 +1,6 @@
 """Calibrations as files: per image a JSON file and a picture of the residuals."""
 
+import hashlib
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -22,10 +23,11 @@ RESIDUAL_GAIN = 30
 MATCHED, RESIDUAL, MISSING, STRAY = "#00c853", "#ff1744", "#ff9100", "#2979ff"
 
 
-def write_calibrations(folder: Path | str, calibrations: Sequence[Calibration | GridCalibration]) -> None:
-    for file in (Path(folder) / f"{each.shot.name}.json" for each in calibrations):
-        if file.is_file() and "rms_px" not in json_or_empty(file):
-            raise InputError(f"the output would overwrite {file}, which is not a calibration: choose another folder")
+def write_calibrations(
+    folder: Path | str, calibrations: Sequence[Calibration | GridCalibration], replace: bool = False
+) -> None:
+    for each in calibrations:
+        _check_replaceable(Path(folder), each.shot, replace)
     with staged_folder(folder) as scratch:
         for each in calibrations:
             write_json(scratch / f"{each.shot.name}.json", calibration_json(each))
@@ -33,7 +35,12 @@ def write_calibrations(folder: Path | str, calibrations: Sequence[Calibration | 
 
 
 def calibration_json(calibration: Calibration | GridCalibration) -> dict[str, Any]:
-    common = {"version": CALIBRATION_VERSION, "image_size": calibration.shot.size, "rms_px": calibration.rms_px}
+    common = {
+        "version": CALIBRATION_VERSION,
+        "image_size": calibration.shot.size,
+        "image_sha256": _digest(calibration.shot),
+        "rms_px": calibration.rms_px,
+    }
     if isinstance(calibration, GridCalibration):
         grid = {"pose_known": False, "grid": calibration.kind, "holes": len(calibration.pixels)}
         scale = {"pixel_mm": calibration.pixel_mm} if calibration.pixel_mm else {}
@@ -101,6 +108,22 @@ def residual_picture(calibration: Calibration | GridCalibration) -> np.ndarray:
     for line, (text, colour) in enumerate(legend):
         pen.text((5, 4 + 17 * line), text, colour, font)
     return np.asarray(canvas)
+
+
+def _digest(shot: Shot) -> str:
+    return hashlib.sha256(np.ascontiguousarray(shot.image, "<f4")).hexdigest()
+
+
+def _check_replaceable(folder: Path, shot: Shot, replace: bool) -> None:
+    """The same shot may be calibrated again. Studies may still name the calibration of another."""
+    file, picture = folder / f"{shot.name}.json", folder / f"{shot.name}-residuals.png"
+    if file.exists() or picture.exists():
+        earlier = json_or_empty(file)
+        if file.exists() and "rms_px" not in earlier:
+            raise InputError(f"the output would overwrite {file}, which is not a calibration: choose another folder")
+        if not replace and earlier.get("image_sha256") != _digest(shot):
+            taken = file if earlier else picture
+            raise InputError(f"{taken} is of another image: choose another folder, or give --replace")
 
 
 def _backdrop(shot: Shot) -> tuple[Image.Image, float]:
