@@ -1,14 +1,20 @@
 """Bone surfaces as users have them: each with a mesh of its own, in any pose."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.spatial.transform import Rotation
+from vtkmodules.vtkFiltersModeling import vtkLinearSubdivisionFilter
 from vtkmodules.vtkFiltersSources import vtkSphereSource
 
 from spssm.rigid import make_pose
 from spssm.shape.caps import cut
+from spssm.shape.distance import Locator
 from spssm.shape.model_files import shipped_model
+from spssm.shape.remesh import remesh
 from spssm.shape.surface import Surface
-from spssm.shape.surface_files import from_polydata
+from spssm.shape.surface_files import from_polydata, to_polydata
+from spssm.shape.transfer import annotated
 
 
 def random_bone(bone, seed):
@@ -35,6 +41,24 @@ def renumbered(surface, seed):
     rng = np.random.default_rng(seed)
     order = rng.permutation(len(surface.vertices))
     return Surface(surface.vertices[order], np.argsort(order)[rng.permutation(surface.triangles)])
+
+
+def subdivided(surface, count):
+    """The same closed surface with a new mesh of about `count` vertices."""
+    divide = vtkLinearSubdivisionFilter()
+    divide.SetInputData(to_polydata(remesh(surface, count // 4)[0]))
+    divide.Update()
+    return from_polydata(divide.GetOutput())
+
+
+def finer_model(model, count):
+    """The same shapes, landmarks and partitions on a new mesh of about `count` vertices."""
+    mean = subdivided(model.mean, count)
+    carry = Locator(model.mean).closest(mean.vertices).interpolation
+    modes = np.array([carry @ mode for mode in model.modes], np.float32)
+    lengths = np.linalg.norm(modes, axis=(1, 2))
+    finer = replace(model, mean=mean, modes=modes / lengths[:, None, None], deviations=model.deviations * lengths)
+    return annotated(finer, model, mean.vertices)
 
 
 def one_end(upright, end, length):

@@ -84,9 +84,12 @@ def _may_be_a_study(file: Path) -> bool:
     return bool(content.keys() & {"views", "bones"}) and "trusted" not in content
 
 
-def _checked(models: Mapping[str, Path], partition: str | None, method: str) -> dict[str, Any]:
+def _checked(
+    models: Mapping[str, Path] | None = None, partition: str | None = None, method: str = "default"
+) -> dict[str, Any]:
     """A bad choice stops the run before it fails every study."""
     method_named(method)
+    models = models or {}
     for file in models.values():
         read_model(file)
     return {
@@ -120,7 +123,7 @@ def _reconstruct(study: Path, out: Path, choices: Mapping[str, Any]) -> Answer:
         report = write_results(reconstruct(study, **choices), out)
     except Exception:
         if out.is_dir():
-            set_aside(out, REPORT, {})
+            set_aside(out, REPORT)
         raise
     row = {
         "status": TRUSTED if report["trusted"] else NOT_TRUSTED,
