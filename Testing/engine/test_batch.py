@@ -1,6 +1,5 @@
 import csv
 import os
-import shutil
 from dataclasses import replace
 
 import pytest
@@ -73,8 +72,12 @@ def test_a_batch_lists_every_study_once_and_resumes(tmp_path):
     assert main(command) == 0
     assert table(out / "results.csv") == [good] and (out / "=1+1" / "tibia.ply").stat().st_mtime_ns == written
 
-    shutil.copyfile(studies / "camera.json", studies / "=1+1-1-tibia.png")
-    assert main(command) == 2
+    mask = studies / "=1+1-1-tibia.png"
+    before, rows_midway = mask.stat(), []
+    mask.write_bytes(bytes(before.st_size))
+    os.utime(mask, ns=(before.st_atime_ns, before.st_mtime_ns))
+    batch.run_batch(studies, out, {}, Workers(1), on_row=lambda *_: rows_midway.extend(table(out / "results.csv")))
+    assert [row["status"] for row in (*rows_midway, *table(out / "results.csv"))] == ["not run", "failed"]
     assert not (out / "=1+1" / "tibia.ply").exists() and (out / "=1+1" / "earlier-1" / "tibia.ply").exists()
 
 

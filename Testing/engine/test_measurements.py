@@ -11,6 +11,7 @@ from spssm.cli import main
 from spssm.rigid import transform_points, turn_about
 from spssm.shape.deformities import twisted, with_coxa_vara, with_malunion, with_scaled_head
 from spssm.shape.model_files import shipped_model
+from spssm.shape.remesh import remesh
 from spssm.shape.surface_files import read_surface, write_surface
 from support.raters import rated
 from support.surfaces import one_end, random_bone, random_pose, renumbered
@@ -72,6 +73,15 @@ def test_a_model_with_a_mesh_of_its_own_measures_what_it_has():
     assert found.keys() == {"neck_shaft_angle_deg", "head_diameter_mm", "offset_mm"}
     assert found == pytest.approx({key: whole[key] for key in found}, abs=0.2)
     assert withheld(model).keys() == whole.keys() - found.keys()
+
+
+def test_what_a_coarse_mesh_cannot_show_is_withheld():
+    model = replace(FEMUR, mean=remesh(FEMUR.mean, 400)[0])
+    found, reasons = measure(model, model.mean.vertices), withheld(model)
+    assert "too coarse" in reasons["anteversion_deg"] and not found.keys() & reasons.keys()
+    assert found["head_diameter_mm"].value == pytest.approx(
+        measure(FEMUR, FEMUR.mean.vertices)["head_diameter_mm"].value, abs=2
+    )
 
 
 def test_the_command_measures_any_mesh_and_refuses_a_wrong_side_or_bone(tmp_path, capsys):

@@ -17,6 +17,7 @@ from spssm.analysis.results import output
 from spssm.analysis.results.overlays import overlay_picture
 from spssm.analysis.results.rendering import Frame, shaded
 from spssm.analysis.results.report import report
+from spssm.cli import main
 from spssm.fitting.solver import Placement
 from spssm.imaging.camera import CameraUncertainty
 from spssm.rigid import turn_about
@@ -200,6 +201,13 @@ def test_a_file_that_the_user_made_or_changed_is_never_overwritten(tmp_path):
     write_run(tmp_path, {"femur.ply": "2"})
     assert (tmp_path / "earlier-1" / "report.json").read_text() == '{"files": {"a": 1}}'
     assert (tmp_path / "earlier-2" / "femur.ply").read_text() == "smoothed"
+
+
+def test_a_result_that_the_study_names_as_an_input_is_not_replaced(tmp_path, capsys):
+    write_run(tmp_path, {"femur.ply": "the other leg"})
+    (tmp_path / "study.json").write_text('{"opposite": {"femur": "femur.ply"}}')
+    assert main(["reconstruct", str(tmp_path / "study.json"), "--out", str(tmp_path)]) == 2
+    assert "is an input" in capsys.readouterr().err and (tmp_path / "femur.ply").read_text() == "the other leg"
 
 
 def test_a_failure_while_writing_leaves_the_folder_as_it_was(result, tmp_path, monkeypatch):

@@ -132,7 +132,16 @@ def test_impossible_views_get_one_line(tmp_path, capfd, femur_file, words):
     assert len(capfd.readouterr().err.splitlines()) == 1
 
 
-def test_an_earlier_study_is_not_overwritten(tmp_path, femur_file):
-    (tmp_path / "study.json").write_text("mine")
+@pytest.mark.parametrize("name", ["study.json", "study-1.png"])
+def test_an_earlier_study_is_not_overwritten(tmp_path, femur_file, name):
+    (tmp_path / name).write_text("mine")
     assert simulate(femur_file, tmp_path) == 2
-    assert (tmp_path / "study.json").read_text() == "mine"
+    assert (tmp_path / name).read_text() == "mine"
+
+
+@pytest.mark.parametrize("mm_per_unit", [10, 25.4, 1000])
+def test_a_surface_in_another_unit_is_refused(tmp_path, capsys, mm_per_unit):
+    femur = shipped_model("femur").mean
+    write_surface(tmp_path / "femur.ply", femur.with_vertices(femur.vertices / mm_per_unit))
+    assert simulate(tmp_path / "femur.ply", tmp_path / "out") == 2
+    assert "save it in millimetres" in capsys.readouterr().err

@@ -12,6 +12,7 @@ from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
 from vtkmodules.vtkCommonDataModel import vtkImageData
 from vtkmodules.vtkFiltersCore import vtkFlyingEdges3D
 
+from spssm.analysis.setups import long_axis
 from spssm.errors import InputError
 from spssm.imaging.ct import CT
 from spssm.rigid import make_pose, transform_points, turn_about, unit
@@ -43,7 +44,7 @@ class Target:
 
 
 def surface_target(surface: Surface) -> Target:
-    samples, axis = even_samples(surface, 40_000), _long_axis(surface.vertices)
+    samples, axis = even_samples(surface, 40_000), long_axis(surface.vertices)
     low, high = np.sort(surface.vertices @ axis)[[0, -1]] + (-5, 5)
     return Target(samples.points, samples.normals, lambda at: (at @ axis > low) & (at @ axis < high), (axis,))
 
@@ -109,7 +110,7 @@ def _starts(
     # Few normals of a shaft point along it.
     axes = [*target.limb_axes, np.linalg.eigh(facings.T @ facings)[1][:, 0]]
     axes = [axis for at, axis in enumerate(axes) if all(abs(axis @ other) < 0.985 for other in axes[:at])]
-    own = _long_axis(bone.vertices)
+    own = long_axis(bone.vertices)
     for outward in (own, -own):
         end = np.flatnonzero(points @ outward > (bone.vertices @ outward).max() - END_MM)
         if len(end) < 0.1 * len(points):
@@ -172,7 +173,3 @@ def _one_per_cell(points: np.ndarray, normals: np.ndarray, cell_mm: float) -> np
     """Indices. The two faces of a joint gap or a thin plate are kept apart."""
     cells = np.column_stack([(points - points.min(axis=0)) // cell_mm, normals @ (0.6, 0.5, 0.6) > 0]).astype(int)
     return np.unique(np.ravel_multi_index(cells.T, cells.max(axis=0) + 1), return_index=True)[1]
-
-
-def _long_axis(points: np.ndarray) -> np.ndarray:
-    return np.linalg.eigh(np.cov(points.T))[1][:, -1]

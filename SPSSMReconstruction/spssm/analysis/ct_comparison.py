@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from spssm.analysis.ct_alignment import align, ct_target, surface_target
-from spssm.analysis.setups import ct_study, framing_shots
+from spssm.analysis.setups import UP, ct_study, framing_shots
 from spssm.errors import InputError
 from spssm.imaging.ct import CT
 from spssm.imaging.exposure import Exposure
@@ -19,7 +19,6 @@ from spssm.shape.repair import repaired
 from spssm.shape.surface import Surface
 
 LEAST_SUPPORT = 0.6
-UP = np.array([0.0, 0.0, 1.0])
 
 
 @dataclass(frozen=True, eq=False)

@@ -59,26 +59,19 @@ def fit_for_display(
     progress: Progress = silent,
     preview: Callable[[FitDisplay], None] | None = None,
 ) -> FitDisplay:
-    from vtkmodules.util.numpy_support import vtk_to_numpy
-    from vtkmodules.vtkIOXML import vtkXMLPolyDataReader
-
-    from spssm.analysis.results.output import fragment_surfaces, write_results
+    from spssm.analysis.results.output import fragment_surfaces, write_with_margins
 
     watch = (lambda so_far: preview(displayed(so_far))) if preview else None
     result = reconstruct(study, models, partition, method, lambda done, step: progress(0.9 * done, step), watch)
     progress(0.9, "Measuring")
     shown, bones, files = displayed(result), {}, io.BytesIO()
     with tempfile.TemporaryDirectory(prefix="spssm-") as folder, zipfile.ZipFile(files, "w") as archive:
-        report = write_results(result, folder)
+        report, margins = write_with_margins(result, Path(folder))
         for file in sorted(Path(folder).iterdir()):
             archive.write(file, file.name)
-        for name, bone in result.bones.items():
-            reader = vtkXMLPolyDataReader()
-            reader.SetFileName(str(Path(folder, f"{name}-uncertainty.vtp")))
-            reader.Update()
-            values = reader.GetOutput().GetPointData().GetArray("uncertainty_mm")
-            uncertainty = None if values is None else vtk_to_numpy(values).copy()
-            bones[name] = replace(shown.bones[name], uncertainty=uncertainty, fragments=fragment_surfaces(bone))
+    for name, bone in result.bones.items():
+        uncertainty = own.surface.astype(np.float32) if (own := margins[name]) else None
+        bones[name] = replace(shown.bones[name], uncertainty=uncertainty, fragments=fragment_surfaces(bone))
     return FitDisplay(bones, shown.views, report, files.getvalue())
 
 

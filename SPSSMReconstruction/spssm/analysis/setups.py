@@ -23,6 +23,7 @@ from spssm.shape.deformities import MEDIAL
 from spssm.shape.surface import Surface
 
 CT_MARGIN_MM = 6.0
+UP = np.array([0.0, 0.0, 1.0])
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,10 @@ def orthogonal_pair_shots(joint: ArrayLike, pairs: int = 1, size: tuple[int, int
     """The second paper's set-up: pairs of views at right angles, spread evenly round the limb, pair by pair."""
     angles = [90 * pair / pairs + turn for pair in range(pairs) for turn in (0, 90)]
     return shots_around(joint, angles, size, field_mm=256, distance_mm=800)
+
+
+def long_axis(points: np.ndarray) -> np.ndarray:
+    return np.linalg.eigh(np.cov(points.T))[1][:, -1]
 
 
 def framing_shots(

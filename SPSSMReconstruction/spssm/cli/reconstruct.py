@@ -39,9 +39,10 @@ def fit_choices(options: argparse.Namespace) -> dict[str, Any]:
 
 def run(options: argparse.Namespace) -> int:
     from spssm import reconstruct
+    from spssm.analysis.inputs import protect_inputs
     from spssm.storage import output_folder
 
-    output_folder(options.out)
+    protect_inputs(options.study, fit_choices(options), output_folder(options.out))
     with ThreadPoolExecutor(1) as helper:
         # VTK loads while the fit runs.
         output = helper.submit(importlib.import_module, "spssm.analysis.results.output")

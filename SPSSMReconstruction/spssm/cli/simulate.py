@@ -11,9 +11,12 @@ if TYPE_CHECKING:
     import numpy as np
 
     from spssm.analysis.setups import Shot
+    from spssm.shape.surface import Surface
 
 MAX_IMAGE_SIDE = 4096
 MAX_STUDY_PIXELS = 2**26
+LEAST_BONE_MM = 60
+"""The longest femur or tibia is shorter than this many centimetres."""
 PLACEMENT = ("angles", "target", "field", "distance", "size")
 
 
@@ -39,11 +42,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> int:
     import numpy as np
 
-    from spssm.analysis.setups import ct_study, simulated_study
+    from spssm.analysis.setups import UP, ct_study, long_axis, simulated_study
     from spssm.imaging.ct import is_ct_path, read_ct
     from spssm.imaging.exposure import Exposure
     from spssm.imaging.study_files import write_study
-    from spssm.shape.surface_files import read_surface
 
     _check(options)
     exposure = Exposure(photons=options.photons, scatter=0.01)
@@ -51,14 +53,14 @@ def run(options: argparse.Namespace) -> int:
         if len(options.sources) > 1 or options.masks:
             raise InputError("a CT is the only source of a study, and gives no masks")
         ct = read_ct(options.sources[0])
-        shots = _shots(options, ct.bone_points(), np.array([0.0, 0.0, 1.0]))
+        shots = _shots(options, ct.bone_points(), UP)
         study = ct_study(ct, options.side, options.bones, shots, exposure, options.seed)
     else:
         if len(options.sources) != len(options.bones):
             raise InputError("give one surface file for each of --bones, in the same order")
-        bones = {bone: read_surface(file) for bone, file in zip(options.bones, options.sources, strict=True)}
+        bones = {bone: _read_bone(file) for bone, file in zip(options.bones, options.sources, strict=True)}
         points = np.vstack([bone.vertices for bone in bones.values()])
-        shots = _shots(options, points, np.linalg.eigh(np.cov(points.T))[1][:, -1])
+        shots = _shots(options, points, long_axis(points))
         study = simulated_study(bones, options.side, shots, options.masks, exposure, options.seed)
     write_study(options.out / "study.json", study)
     print(f"Wrote {len(study.views)} views to {options.out / 'study.json'}")
@@ -90,10 +92,29 @@ def _check(options: argparse.Namespace) -> None:
             raise InputError(f"--{name} must be between {low} and {high}")
     if options.angles and not 2 <= len(options.angles) <= MAX_VIEWS:
         raise InputError(f"--angles takes 2 to {MAX_VIEWS} angles")
-    if options.angles and options.size and len(options.angles) * options.size[0] * options.size[1] > MAX_STUDY_PIXELS:
-        raise InputError(f"the images together may have at most {MAX_STUDY_PIXELS:,} pixels")
-    if (output_folder(options.out) / "study.json").exists():
-        raise InputError(f"{options.out} already holds a study: choose another folder")
+    if options.angles and options.size:
+        _check_pixels([options.size] * len(options.angles))
+    out = output_folder(options.out)
+    for taken in (*out.glob("study.json"), *out.glob("study-[0-9]*.png")):
+        raise InputError(f"{out} already holds {taken.name}: choose another folder")
+
+
+def _check_pixels(sizes: list[tuple[int, int]]) -> None:
+    if max(map(max, sizes)) > MAX_IMAGE_SIDE or sum(width * height for width, height in sizes) > MAX_STUDY_PIXELS:
+        raise InputError(f"images may have {MAX_IMAGE_SIDE} pixels a side, and {MAX_STUDY_PIXELS:,} together")
+
+
+def _read_bone(file: Path) -> "Surface":
+    import numpy as np
+
+    from spssm.analysis.setups import long_axis
+    from spssm.shape.surface_files import read_surface
+
+    bone = read_surface(file)
+    length = np.ptp(bone.vertices @ long_axis(bone.vertices))
+    if length < LEAST_BONE_MM:
+        raise InputError(f"{file} is {length:.3g} units long, perhaps centimetres or inches: save it in millimetres")
+    return bone
 
 
 def _shots(options: argparse.Namespace, bone_points: "np.ndarray", limb_axis: "np.ndarray") -> list["Shot"]:
@@ -101,7 +122,9 @@ def _shots(options: argparse.Namespace, bone_points: "np.ndarray", limb_axis: "n
     from spssm.imaging.study_files import read_study
 
     if options.cameras:
-        return [Shot(view.name, view.camera, view.size) for view in read_study(options.cameras).views]
+        shots = [Shot(view.name, view.camera, view.size) for view in read_study(options.cameras).views]
+        _check_pixels([shot.size for shot in shots])
+        return shots
     width, height = options.size or (512, 512)
     angles, distance = options.angles or (0, 90), options.distance or 800
     return framing_shots(bone_points, limb_axis, angles, (width, height), distance, options.target, options.field)

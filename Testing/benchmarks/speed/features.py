@@ -10,10 +10,10 @@ from benchmarks.speed import inputs
 from spssm.analysis.cohorts.batch import run_batch
 from spssm.analysis.cohorts.evaluation import Plan, evaluate
 from spssm.analysis.cohorts.jobs import Workers
-from spssm.analysis.ct_comparison import UP, compare
+from spssm.analysis.ct_comparison import compare
 from spssm.analysis.demo import run_demo
 from spssm.analysis.measurements import measure_surface
-from spssm.analysis.setups import ct_study, framing_shots, simulated_study
+from spssm.analysis.setups import UP, ct_study, framing_shots, simulated_study
 from spssm.imaging.acquisition import Acquisition
 from spssm.imaging.calibration.matching import read_shots
 from spssm.imaging.calibration.phantom import read_phantom

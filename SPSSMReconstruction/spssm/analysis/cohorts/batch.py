@@ -1,8 +1,6 @@
 """Every study in a folder, reconstructed into a folder each and one table."""
 
-import shutil
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -10,7 +8,8 @@ from typing import Any
 from spssm import __version__
 from spssm.analysis.cohorts.jobs import Answer, Job, Workers, fingerprint, run_jobs
 from spssm.analysis.cohorts.spreadsheets import write_table
-from spssm.analysis.folders import indexed_folder, set_aside
+from spssm.analysis.folders import digest, indexed_folder, set_aside
+from spssm.analysis.inputs import input_files, protect_inputs
 from spssm.analysis.measurements import DEFINITIONS
 from spssm.analysis.results.output import REPORT, write_results
 from spssm.errors import InputError
@@ -22,6 +21,7 @@ from spssm.storage import output_folder, read_json
 MAX_STUDIES = 100_000
 TABLE = "results.csv"
 TRUSTED, NOT_TRUSTED, FAILED, NOT_RUN = "trusted", "not trusted", "failed", "not run"
+_REPORT_DIGEST = "report_sha256"
 _NUMBERS = [(bone, each.key) for bone, own in DEFINITIONS.items() for each in own if each.key != "head_centre_mm"]
 COLUMNS = (
     *("study", "status", "reasons", "side", "method"),
@@ -41,20 +41,20 @@ def run_batch(
     """The table's rows. `choices` are `reconstruct`'s; `on_row` gets each row, how many are done and of how many."""
     out, choices = output_folder(out).resolve(), _checked(**choices)
     jobs = {name: _job(study, out / name, choices) for name, study in find_studies(folder, pattern).items()}
-    rows = {name: {"study": name, "status": NOT_RUN} for name in jobs}
     out.mkdir(parents=True, exist_ok=True)
-    for name, job in jobs.items():
-        if not (out / name / REPORT).is_file() and job.record.is_file():
+    for job in jobs.values():
+        if job.record.is_file() and not _describes_folder(job):
             job.record.unlink()
+    rows = {name: {"study": name} | (job.recorded() or {"status": NOT_RUN}) for name, job in jobs.items()}
+    # Were this run killed, the table of an earlier one would pass for its own.
+    _write_rows(out, rows)
     try:
         for done, (name, answer) in enumerate(run_jobs(jobs, workers), 1):
             rows[name] |= {"status": FAILED, "reasons": answer["error"]} if "error" in answer else answer
             if on_row:
                 on_row(rows[name], done, len(jobs))
     finally:
-        with indexed_folder(out, "batch.json") as (scratch, index):
-            index |= {"version": 1, "spssm": __version__}
-            write_table(scratch / TABLE, COLUMNS, rows.values())
+        _write_rows(out, rows)
     return list(rows.values())
 
 
@@ -100,25 +100,28 @@ def _checked(
 
 
 def _job(study: Path, out: Path, choices: Mapping[str, Any]) -> Job:
-    files = [study, *(each for each in (*choices["models"].values(), choices["partition"]) if isinstance(each, Path))]
-    with suppress(InputError, OSError):
-        files += _named_files(read_json(study, "study"), study.parent)
-    return Job(partial(_reconstruct, study, out, choices), out / ".done", fingerprint(choices, files))
+    work = partial(_reconstruct, study, out, choices)
+    try:
+        return Job(work, out / ".done", fingerprint(choices, input_files(study, choices)))
+    except OSError as error:
+        # A file that cannot be read fails its own study, and no other.
+        return Job(work, out / ".done", str(error))
 
 
-def _named_files(content: Any, folder: Path) -> Iterator[Path]:
-    """What the paths among a study's values lead to."""
-    if isinstance(content, dict | list):
-        for key, value in content.items() if isinstance(content, dict) else enumerate(content):
-            if key not in ("name", "notes", "side", "bones", "segments", "fractured"):
-                yield from _named_files(value, folder)
-    elif isinstance(content, str) and content:
-        yield from sorted((folder / content).rglob("*")) if (folder / content).is_dir() else [folder / content]
+def _describes_folder(job: Job) -> bool:
+    """Whether the record is of these inputs, and the report beside it is still the one that it was made from."""
+    row = job.recorded()
+    return row is not None and row.get(_REPORT_DIGEST) == digest(job.record.with_name(REPORT))
+
+
+def _write_rows(out: Path, rows: Mapping[str, Answer]) -> None:
+    with indexed_folder(out, "batch.json") as (scratch, index):
+        index |= {"version": 1, "spssm": __version__}
+        write_table(scratch / TABLE, COLUMNS, rows.values())
 
 
 def _reconstruct(study: Path, out: Path, choices: Mapping[str, Any]) -> Answer:
-    for scratch_of_a_killed_worker in out.glob(".spssm-*"):
-        shutil.rmtree(scratch_of_a_killed_worker, ignore_errors=True)
+    protect_inputs(study, choices, out)
     try:
         report = write_results(reconstruct(study, **choices), out)
     except Exception:
@@ -126,6 +129,7 @@ def _reconstruct(study: Path, out: Path, choices: Mapping[str, Any]) -> Answer:
             set_aside(out, REPORT)
         raise
     row = {
+        _REPORT_DIGEST: digest(out / REPORT),
         "status": TRUSTED if report["trusted"] else NOT_TRUSTED,
         "reasons": "; ".join(report["reasons"]),
         "side": report["side"],

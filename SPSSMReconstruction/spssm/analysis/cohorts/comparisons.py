@@ -5,7 +5,7 @@ from itertools import combinations
 from typing import Any
 
 import numpy as np
-from scipy.special import stdtr
+from scipy.stats import ttest_1samp
 
 from spssm.analysis.cohorts.experiments import EXPERIMENTS
 
@@ -82,5 +82,5 @@ def _t_test(changes: np.ndarray) -> tuple[int, float | None, float | None, float
     mean = round(float(changes.mean()), 3) if count else None
     if count < 2 or not changes.std():
         return count, mean, None, None
-    t = changes.mean() / changes.std(ddof=1) * np.sqrt(count)
-    return count, mean, round(float(t), 2), float(f"{2 * stdtr(count - 1, -abs(t)):.3g}")
+    t, p = ttest_1samp(changes, 0)
+    return count, mean, round(float(t), 2), float(f"{p:.3g}")

@@ -19,6 +19,7 @@ from pathlib import Path
 from typing import Any
 
 from spssm import __version__
+from spssm.analysis.folders import digest
 from spssm.errors import InputError
 from spssm.storage import json_or_empty, write_json
 from spssm.threads import BLAS_LIMITS
@@ -40,7 +41,7 @@ class Job:
 
     def recorded(self) -> Answer | None:
         record = json_or_empty(self.record)
-        return record["answer"] if record.get("inputs") == self.inputs else None
+        return record.get("answer") if record.get("inputs") == self.inputs else None
 
     def __call__(self) -> Answer:
         if (answer := self.recorded()) is None:
@@ -93,8 +94,8 @@ def run_jobs(jobs: Mapping[Any, Job], workers: Workers) -> Iterator[tuple[Any, A
 
 
 def fingerprint(settings: Any, files: Iterable[Path] = ()) -> str:
-    """Changes with the release, the settings, and any file's size or time."""
-    stamps = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.is_file()]
+    """Changes with the release, the settings, and any file's name or content. Copying can keep a size and a time."""
+    stamps = [(file.name, digest(file)) for file in files]
     return hashlib.sha256(json.dumps([__version__, settings, stamps], default=str).encode()).hexdigest()
 
 

@@ -30,16 +30,18 @@ def margins(bone: BoneResult) -> Margins | None:
     if bone.posterior is None:
         return None
     fitted = bone.surface
-    drawn = [
-        transform_points(draw.poses[bone.placement], draw.surface.vertices) for draw in bone.posterior.draws(DRAWS)
-    ]
-    variances = np.mean([np.einsum("vd,vd->v", each - fitted.vertices, fitted.normals) ** 2 for each in drawn], axis=0)
-    readings = [measure(bone.model, vertices) for vertices in drawn]
-    spreads = {
-        key: np.sqrt(np.mean([(reading[key].value - each.value) ** 2 for reading in readings], axis=0))
-        for key, each in measure(bone.model, fitted.vertices).items()
-    }
+    values = {key: each.value for key, each in measure(bone.model, fitted.vertices).items()}
+    surface_squares = np.zeros(len(fitted.vertices))
+    squares = {key: np.zeros(np.shape(value)) for key, value in values.items()}
+    draws = bone.posterior.draws(DRAWS)
+    # A draw keeps its surface, so each is dropped once it is measured.
+    while draws:
+        draw = draws.pop()
+        vertices = transform_points(draw.poses[bone.placement], draw.surface.vertices)
+        surface_squares += np.einsum("vd,vd->v", vertices - fitted.vertices, fitted.normals) ** 2
+        for key, each in measure(bone.model, vertices).items():
+            squares[key] += (each.value - values[key]) ** 2
     return Margins(
-        SURFACE_WIDENING * STUDENT_95 * np.sqrt(variances),
-        {key: MEASUREMENT_WIDENING * STUDENT_95 * spread for key, spread in spreads.items()},
+        SURFACE_WIDENING * STUDENT_95 * np.sqrt(surface_squares / DRAWS),
+        {key: MEASUREMENT_WIDENING * STUDENT_95 * np.sqrt(total / DRAWS) for key, total in squares.items()},
     )

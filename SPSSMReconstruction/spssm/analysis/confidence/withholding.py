@@ -7,6 +7,7 @@ import numpy as np
 from spssm.analysis.measurements import Measurement, withheld
 from spssm.fitting.result import BoneResult, Reconstruction
 from spssm.imaging.camera import CameraUncertainty
+from spssm.rigid import transform_points
 
 LEAST_SEEN = 0.5
 """The share of an anatomical part that must lie in some view."""
@@ -36,13 +37,13 @@ def withheld_measurements(
 
 def in_view(result: Reconstruction, view: int, bone: BoneResult, vertices: np.ndarray) -> np.ndarray:
     """(N,): which of a bone's `vertices` (N,) lie in one view."""
-    camera, middle = result.views[view].camera, np.array(result.study.views[view].size) / 2
-    found = np.zeros(len(vertices), bool)
-    for shown, surface, held in result.shown_in(view):
-        if shown is bone:
-            points = surface.vertices[vertices]
+    given, camera = result.study.views[view], result.views[view].camera
+    middle, found = np.array(given.size) / 2, np.zeros(len(vertices), bool)
+    for placement, pose in bone.poses.items():
+        if placement.moment == given.moment and given.shows(str(bone.model.bone), placement.fragment):
+            points = transform_points(pose, bone.shape.vertices[vertices])
             framed = (np.abs(camera.project(points) - middle) < middle).all(axis=1)
-            found |= framed & (camera.depth(points) > 0) & held[vertices]
+            found |= framed & (camera.depth(points) > 0) & bone.holds(placement.fragment)[vertices]
     return found & (bone.seen[vertices] > 0)
 
 

@@ -6,8 +6,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from spssm.analysis.measurements.anatomy import Definition, Part
+from spssm.analysis.measurements.anatomy import Definition
 from spssm.analysis.measurements.femur import FEMUR_DEFINITIONS, Femur, femur_parts
+from spssm.analysis.measurements.parts import Part, Places
 from spssm.analysis.measurements.tibia import TIBIA_DEFINITIONS, Tibia, tibia_parts
 from spssm.shape.model import ShapeModel
 from spssm.shape.model_files import shipped_model
@@ -15,6 +16,8 @@ from spssm.shape.registration import has_shipped_mesh, identify, places_on_shipp
 from spssm.shape.surface import Surface
 
 DEFINITIONS: Mapping[str | None, tuple[Definition, ...]] = {"femur": FEMUR_DEFINITIONS, "tibia": TIBIA_DEFINITIONS}
+LEAST_PART_VERTICES = 12
+"""Fewer fix no sphere, plane or cross-section."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,11 +51,11 @@ def measure(model: ShapeModel, vertices: np.ndarray) -> dict[str, Measurement]:
     """
     if model.bone is None:
         return {}
-    parts = _parts(model)
+    parts, lacking = _parts(model), withheld(model)
     anatomy = (Femur if model.bone == "femur" else Tibia)(model.mean.with_vertices(vertices), parts)
     measurements = {}
     for each in DEFINITIONS[model.bone]:
-        if parts.keys() >= set(each.parts):
+        if each.key not in lacking:
             reading, rests_on = each.read(anatomy), {name: parts[name].vertices for name in each.parts}
             measurements[each.key] = Measurement(
                 each.label, each.unit, each.meaning, reading.value, rests_on, reading.lines, reading.spheres
@@ -62,11 +65,15 @@ def measure(model: ShapeModel, vertices: np.ndarray) -> dict[str, Measurement]:
 
 def withheld(model: ShapeModel, covered: np.ndarray | None = None) -> dict[str, str]:
     """Why a key has no measurement: the model lacks a part, or the part is not all among the `covered` (V,)."""
-    reasons = {}
-    for each in DEFINITIONS.get(model.bone, ()):
-        present = [name for name, part in _parts(model).items() if covered is None or covered[part.vertices].all()]
+    if model.bone is None:
+        return {}
+    parts, reasons = _parts(model), {}
+    present = [name for name, part in parts.items() if covered is None or covered[part.vertices].all()]
+    for each in DEFINITIONS[model.bone]:
         if missing := [name for name in each.parts if name not in present]:
             reasons[each.key] = f"the bone is cut short of its {', '.join(missing)}"
+        elif coarse := [name for name in each.parts if len(parts[name].vertices) < LEAST_PART_VERTICES]:
+            reasons[each.key] = f"the model's mesh is too coarse at the {', '.join(coarse)}"
     return reasons
 
 
@@ -93,11 +100,9 @@ def _parts(model: ShapeModel) -> dict[str, Part]:
     anatomy = np.delete(np.arange(len(places)), model.cap)
     anatomy = anatomy[np.argsort(-places[anatomy, 2], kind="stable")]
     low, high = places[anatomy[[-1, 0]], 2] + (-3, 3)
-    parts = {}
-    for (name, shares), in_full in zip(
-        shares_at(shipped, places[anatomy]).items(), shares_at(shipped, shipped.mean.vertices).values(), strict=True
-    ):
-        heights = shipped.mean.vertices[in_full > 0, 2]
+    parts, in_full = {}, shares_at(Places(shipped, shipped.mean.vertices))
+    for name, shares in shares_at(Places(shipped, places[anatomy])).items():
+        heights = shipped.mean.vertices[in_full[name] > 0, 2]
         if low <= heights.min() and heights.max() <= high:
             parts[name] = Part(anatomy[shares > 0], shares[shares > 0])
     return parts

@@ -6,21 +6,15 @@ anatomy and never from a cross product, so mirroring changes nothing.
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
+from spssm.analysis.measurements.parts import Part
 from spssm.rigid import unit
 from spssm.shape.surface import Surface
 
 _SOFTNESS_MM = 0.3
-
-
-@dataclass(frozen=True, eq=False)
-class Part:
-    """Vertex indices (N,), and how fully each belongs (N,), from 0 to 1."""
-
-    vertices: np.ndarray
-    shares: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +24,7 @@ class Patch:
     points: np.ndarray
     areas: np.ndarray
 
-    @property
+    @cached_property
     def centre(self) -> np.ndarray:
         return self.areas @ self.points / self.areas.sum()
 
@@ -51,31 +45,43 @@ class Patch:
         offsets = self.points - origin
         rows, squares = np.column_stack([2 * offsets, np.ones(len(offsets))]), (offsets**2).sum(axis=1)
         for _ in range(5):
-            solution = np.linalg.solve((rows.T * weights) @ rows, (rows.T * weights) @ squares)
+            solution = _least_squares(rows, squares, weights)
             centre, radius = solution[:3], float(np.sqrt(solution[3] + solution[:3] @ solution[:3]))
-            weights = self.areas / (1 + (np.linalg.norm(offsets - centre, axis=1) - radius) ** 2)
+            weights = self.areas / (1 + (np.sqrt(squares - 2 * offsets @ centre + centre @ centre) - radius) ** 2)
         return origin + centre, radius
 
     def gradient(self, up: np.ndarray, along: np.ndarray, across: np.ndarray) -> float:
         """The rise per mm `along` of the plane that fits best."""
         offsets = self.points - self.centre
         rows = offsets @ np.column_stack([along, across])
-        return float(np.linalg.solve((rows.T * self.areas) @ rows, (rows.T * self.areas) @ (offsets @ up))[0])
+        return float(_least_squares(rows, offsets @ up, self.areas)[0])
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """A value and what shows it: named straight lines (2, 3), and spheres as centre and radius."""
+
+    value: float | np.ndarray
+    lines: Mapping[str, np.ndarray]
+    spheres: tuple[tuple[np.ndarray, float], ...] = ()
+
+    @classmethod
+    def of_span(cls, name: str, line: np.ndarray) -> "Reading":
+        return cls(float(np.linalg.norm(line[1] - line[0])), {name: line})
 
 
 class Anatomy:
     """One shape with its parts."""
 
     def __init__(self, surface: Surface, parts: Mapping[str, Part]) -> None:
-        self._surface, self._parts = surface, parts
-
-    def patch(self, name: str) -> Patch:
-        part = self._parts[name]
-        return Patch(self._surface.vertices[part.vertices], self._surface.vertex_areas[part.vertices] * part.shares)
+        self.patches = {
+            name: Patch(surface.vertices.take(part.vertices, 0), surface.vertex_areas[part.vertices] * part.shares)
+            for name, part in parts.items()
+        }
 
     def shaft_line(self, name: str) -> np.ndarray:
         """(2, 3): the centres of two cross-sections, each 1.1 standard deviations from the part's middle."""
-        patch = self.patch(name)
+        patch = self.patches[name]
         offsets = patch.points - patch.centre
         spreads, axes = np.linalg.eigh((offsets.T * patch.areas) @ offsets / patch.areas.sum())
         # Parts list their vertices from proximal to distal.
@@ -88,21 +94,18 @@ class Anatomy:
 
     def width_line(self, medial_part: str, lateral_part: str) -> np.ndarray:
         """(2, 3): the points of two parts that are farthest apart."""
-        medial, lateral = self.patch(medial_part), self.patch(lateral_part)
+        medial, lateral = self.patches[medial_part], self.patches[lateral_part]
         line = np.array([medial.centre, lateral.centre])
         for _ in range(3):
             outward = direction(*line)
             line = np.array([medial.farthest(-outward), lateral.farthest(outward)])
         return line
 
-
-@dataclass(frozen=True, eq=False)
-class Reading:
-    """A value and what shows it: named straight lines (2, 3), and spheres as centre and radius."""
-
-    value: float | np.ndarray
-    lines: Mapping[str, np.ndarray]
-    spheres: tuple[tuple[np.ndarray, float], ...] = ()
+    def extent(self, top_part: str, bottom_part: str, axis_line: np.ndarray) -> Reading:
+        """The length along a line (2, 3) that runs from proximal to distal."""
+        up = direction(axis_line[1], axis_line[0])
+        tips = np.array([self.patches[top_part].farthest(up), self.patches[bottom_part].farthest(-up)])
+        return Reading.of_span("length", axis_line[0] + np.outer((tips - axis_line[0]) @ up, up))
 
 
 @dataclass(frozen=True)
@@ -116,6 +119,11 @@ class Definition:
     """Takes the bone's `Anatomy`."""
 
 
+def _least_squares(rows: np.ndarray, values: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    weighted = rows.T * weights
+    return np.linalg.solve(weighted @ rows, weighted @ values)
+
+
 def direction(start: np.ndarray, end: np.ndarray) -> np.ndarray:
     return unit(end - start)
 
@@ -127,27 +135,3 @@ def across(vector: np.ndarray, *axes: np.ndarray) -> np.ndarray:
 
 def angle_in_plane(vector: np.ndarray, zero: np.ndarray, quarter_turn: np.ndarray) -> float:
     return float(np.degrees(np.arctan2(vector @ quarter_turn, vector @ zero)))
-
-
-def ramp(values: np.ndarray, zero_at: float, one_at: float) -> np.ndarray:
-    return np.clip((values - zero_at) / (one_at - zero_at), 0, 1)
-
-
-def band(values: np.ndarray, low: float, high: float) -> np.ndarray:
-    """One between the limits, fading over the last 3 mm."""
-    return ramp(values, low, low + 3) * ramp(values, high, high - 3)
-
-
-def around(points: np.ndarray, centre: np.ndarray, radius: float) -> np.ndarray:
-    return ramp(np.linalg.norm(points - centre, axis=1), radius, radius - 3)
-
-
-def length_reading(top: Patch, bottom: Patch, axis_line: np.ndarray) -> Reading:
-    """The extent along a line (2, 3) that runs from proximal to distal."""
-    up = direction(axis_line[1], axis_line[0])
-    heights = (np.array([top.farthest(up), bottom.farthest(-up)]) - axis_line[0]) @ up
-    return span_reading("length", axis_line[0] + np.outer(heights, up))
-
-
-def span_reading(name: str, line: np.ndarray) -> Reading:
-    return Reading(float(np.linalg.norm(line[1] - line[0])), {name: line})

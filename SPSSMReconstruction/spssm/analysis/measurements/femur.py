@@ -4,56 +4,42 @@ from functools import cached_property
 
 import numpy as np
 
-from spssm.analysis.measurements.anatomy import (
-    Anatomy,
-    Definition,
-    Reading,
-    across,
-    angle_in_plane,
-    around,
-    band,
-    direction,
-    length_reading,
-    ramp,
-    span_reading,
-)
-from spssm.shape.model import ShapeModel
+from spssm.analysis.measurements.anatomy import Anatomy, Definition, Reading, across, angle_in_plane, direction
+from spssm.analysis.measurements.parts import Places, band, ramp
 
 _NECK_LEVEL = 1.15
 """In head radii from the head's centre: where a neck is narrowest."""
 
 
-def femur_parts(shipped: ShapeModel, places: np.ndarray) -> dict[str, np.ndarray]:
-    """How fully each of `places` (V, 3) on the shipped mean belongs to each part."""
-    mean = shipped.mean.vertices
-    mark = {name: shipped.landmark(name, mean) for name in shipped.landmarks}
-    below_top, above_bottom = mean[:, 2].max() - places[:, 2], places[:, 2] - mean[:, 2].min()
+def femur_parts(places: Places) -> dict[str, np.ndarray]:
+    """How fully each place belongs to each part."""
     # The head's landmark is a ring round its equator, so the ring's normal is the neck's axis.
-    equator = mean[shipped.landmarks["head_centre"]] - mark["head_centre"]
-    neck_axis = np.linalg.svd(equator, full_matrices=False)[2][2]
-    along_neck = (places - mark["head_centre"]) @ (neck_axis * -np.sign(neck_axis[2]))
-    off_neck = np.sqrt(np.maximum(((places - mark["head_centre"]) ** 2).sum(axis=1) - along_neck**2, 0))
+    equator = places.shipped.mean.vertices[places.shipped.landmarks["head_centre"]]
+    neck_axis = np.linalg.svd(equator - equator.mean(axis=0), full_matrices=False)[2][2]
+    from_head = places.offsets("head_centre")
+    along_neck = from_head @ (neck_axis * -np.sign(neck_axis[2]))
+    off_neck = np.linalg.norm(np.cross(from_head, neck_axis), axis=1)
     return {
-        "head": around(places, mark["head_centre"], 32) * ramp(along_neck, 11, 5),
+        "head": places.around("head_centre", 32) * ramp(along_neck, 11, 5),
         "neck": band(along_neck, 12, 39) * ramp(off_neck, 29, 24),
-        "upper shaft": band(below_top, 92, 168),
-        "lower shaft": band(above_bottom, 85, 165),
-        "medial condyle": around(places, mark["medial_condyle"], 22),
-        "lateral condyle": around(places, mark["lateral_condyle"], 22),
-        "medial epicondyle": around(places, mark["medial_epicondyle"], 18),
-        "lateral epicondyle": around(places, mark["lateral_epicondyle"], 18),
-        "distal end": ramp(above_bottom, 16, 13),
+        "upper shaft": band(places.below_top, 92, 168),
+        "lower shaft": band(places.above_bottom, 85, 165),
+        "medial condyle": places.around("medial_condyle", 22),
+        "lateral condyle": places.around("lateral_condyle", 22),
+        "medial epicondyle": places.around("medial_epicondyle", 18),
+        "lateral epicondyle": places.around("lateral_epicondyle", 18),
+        "distal end": ramp(places.above_bottom, 16, 13),
     }
 
 
 class Femur(Anatomy):
     @cached_property
     def head(self) -> tuple[np.ndarray, float]:
-        return self.patch("head").sphere()
+        return self.patches["head"].sphere()
 
     @cached_property
     def neck_centre(self) -> np.ndarray:
-        (head_centre, radius), neck = self.head, self.patch("neck")
+        (head_centre, radius), neck = self.head, self.patches["neck"]
         centre = neck.centre
         for _ in range(4):
             axis = direction(head_centre, centre)
@@ -81,7 +67,7 @@ class Femur(Anatomy):
 
     def knee_frame(self, axis: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """Medial, anterior and proximal for a long axis (2, 3), and the condyles' most posterior points (2, 3)."""
-        up, condyles = direction(axis[1], axis[0]), (self.patch("medial condyle"), self.patch("lateral condyle"))
+        up, condyles = direction(axis[1], axis[0]), (self.patches["medial condyle"], self.patches["lateral condyle"])
         tangent = np.array([condyle.centre for condyle in condyles])
         for _ in range(4):
             medial = across(tangent[0] - tangent[1], up)
@@ -121,7 +107,7 @@ class Femur(Anatomy):
         return Reading(float(np.linalg.norm(offset[1] - offset[0])), {"offset": offset, "upper shaft axis": shaft})
 
     def length(self) -> Reading:
-        return length_reading(self.patch("head"), self.patch("distal end"), self.mechanical_axis)
+        return self.extent("head", "distal end", self.mechanical_axis)
 
     def bow(self) -> Reading:
         _, anterior, up, _ = self.knee_frame(self.mechanical_axis)
@@ -130,7 +116,7 @@ class Femur(Anatomy):
         return Reading(lower - upper, lines)
 
     def bicondylar_width(self) -> Reading:
-        return span_reading("epicondylar line", self.epicondyles)
+        return Reading.of_span("epicondylar line", self.epicondyles)
 
 
 _EPICONDYLES = ("medial epicondyle", "lateral epicondyle")

@@ -27,8 +27,13 @@ REPORT = "report.json"
 
 def write_results(result: Reconstruction, folder: Path | str) -> dict[str, Any]:
     """Write the surfaces, overlays and reports: all of them, or none. Gives the content of report.json."""
+    return write_with_margins(result, Path(folder))[0]
+
+
+def write_with_margins(result: Reconstruction, folder: Path) -> tuple[dict[str, Any], dict[str, Margins | None]]:
+    """`write_results`, which also gives each bone's error bars."""
     # Pillow and BLAS release the GIL, so their work runs beside the error bars.
-    with indexed_folder(Path(folder), REPORT) as (scratch, content), ThreadPoolExecutor(1) as helper:
+    with indexed_folder(folder, REPORT) as (scratch, content), ThreadPoolExecutor(1) as helper:
         overlays = [helper.submit(_write_overlay, scratch, result, view) for view in range(len(result.views))]
         shot = helper.submit(next_shot, result)
         errors = {name: margins(bone) for name, bone in result.bones.items()}
@@ -41,7 +46,7 @@ def write_results(result: Reconstruction, folder: Path | str) -> dict[str, Any]:
         bones = bone_sections(result, content, errors)
         page = report_page(result, content, bones, [overlay.result() for overlay in overlays])
         (scratch / "report.html").write_text(page, encoding="utf-8", errors="replace")
-    return content
+    return content, errors
 
 
 def fragment_surfaces(bone: BoneResult) -> dict[str, Surface]:

@@ -24,7 +24,9 @@ def overlay_picture(result: Reconstruction, view: int) -> Image.Image:
     given, camera = result.study.views[view], result.views[view].camera
     zoom = float(np.clip(max(given.size), *SIDES_PX)) / max(given.size)
     size = max(round(given.size[0] * zoom), 1), max(round(given.size[1] * zoom), 1)
-    small = reduced(given.image, GRID / max(given.size))
+    sharp = _at_size(given.image, size)
+    coarse = reduced(sharp, GRID / max(size)).values
+    small = Raster(coarse, np.divide(coarse.shape[::-1], given.size))
     field = Raster(exposed_field(small.values), small.scale)
 
     def exposed(pixels: np.ndarray) -> np.ndarray:
@@ -39,11 +41,11 @@ def overlay_picture(result: Reconstruction, view: int) -> Image.Image:
         colors += [color for color in dict.fromkeys(own) if color not in colors]
         inks = 2 * GREYS + np.array([colors.index(color) for color in own])[bone.partition.labels[vertices[drawn]]]
         strokes.append(((lines[drawn] + 0.5) * zoom - 0.5, inks))
-        points = surface.vertices[held][::4]
+        points = surface.vertices[np.flatnonzero(held)[:: len(held) // 2500 + 1]]
         pixels = camera.project(points[camera.depth(points) > 1])
         on_bone.append(pixels[exposed(pixels)])
 
-    levels = _toned(given.image, small, np.concatenate(on_bone), size)
+    levels = _toned(sharp, small, np.concatenate(on_bone))
     if given.ignored is not None:
         levels[np.asarray(Image.fromarray(given.ignored).resize(size))] += GREYS
     radius = max(size) / 900
@@ -56,9 +58,15 @@ def overlay_picture(result: Reconstruction, view: int) -> Image.Image:
     return picture
 
 
-def _toned(image: np.ndarray, small: Raster, on_bone: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """Levels below `GREYS` at this size, spent on the brightness at and round the pixels `on_bone` (N, 2)."""
-    around = on_bone + np.random.default_rng(0).normal(0, 0.025 * max(image.shape), on_bone.shape)
+def _at_size(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """A large image is first averaged in whole blocks, which is several times as quick."""
+    picture = Image.fromarray(image.astype(np.float32, copy=False))
+    return np.asarray(picture.resize(size, Image.Resampling.BILINEAR, reducing_gap=1))
+
+
+def _toned(sharp: np.ndarray, small: Raster, on_bone: np.ndarray) -> np.ndarray:
+    """Levels below `GREYS`, spent on the brightness at and round the stored image's pixels `on_bone` (N, 2)."""
+    around = on_bone + np.random.default_rng(0).normal(0, 0.025 * GRID / small.scale.max(), on_bone.shape)
 
     def window(raster: Raster, percent: float) -> tuple[float, float]:
         low, high = np.percentile(raster.nearest(around) if len(around) else raster.values, (percent, 100 - percent))
@@ -72,10 +80,9 @@ def _toned(image: np.ndarray, small: Raster, on_bone: np.ndarray, size: tuple[in
     darkest, contrast = window(Raster(coarse - background, small.scale), 0.5)
     gain = 0.8 * GREYS / contrast
 
-    sharp = image if image.shape == size[::-1] else resized(image, size[::-1])
     levels = np.clip(sharp, low, low + span, dtype=np.float32)
     levels *= gain / span
-    levels -= resized(gain * (background + darkest + low / span) - 0.1 * GREYS, size[::-1])
+    levels -= resized(gain * (background + darkest + low / span) - 0.1 * GREYS, sharp.shape)
     return np.clip(levels, 0, GREYS - 1, out=levels).astype(np.uint8)
 
 
