@@ -1,3 +1,4 @@
+import io
 import subprocess
 import sys
 import tracemalloc
@@ -120,6 +121,20 @@ def test_a_damaged_compressed_tiff_is_refused_quietly(tmp_path, capfd):
     with pytest.raises(InputError, match="cannot read image"):
         read_radiograph(tmp_path / "a.tif")
     assert capfd.readouterr().err == ""
+
+
+@pytest.mark.parametrize(
+    ("codec", "syntax"), [("JPEG", pydicom.uid.JPEGBaseline8Bit), ("JPEG2000", pydicom.uid.JPEG2000Lossless)]
+)
+def test_a_stream_that_is_larger_than_its_header_says_is_not_decoded(codec, syntax, tmp_path):
+    dataset = pydicom.dcmread(write_dicom(tmp_path / "a", RUN[0], BitsAllocated=8, BitsStored=8, HighBit=7))
+    Image.new("L", (500, 400)).save(stream := io.BytesIO(), codec)
+    dataset.add_new("PixelData", "OB", pydicom.encaps.encapsulate([stream.getvalue()]))
+    dataset["PixelData"].is_undefined_length = True
+    dataset.file_meta.TransferSyntaxUID = syntax
+    dicom.write_dataset(tmp_path / "a", dataset)
+    with pytest.raises(InputError, match="more than its header states"):
+        read_radiograph(tmp_path / "a")
 
 
 def test_a_deflated_file_is_measured_before_it_is_inflated(tmp_path, monkeypatch):

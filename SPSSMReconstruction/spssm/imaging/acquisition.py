@@ -92,15 +92,15 @@ def rough_camera(
     """The angles are those of DICOM PS3.3 C.8.7.5.1.2. A calibration overrides what it has measured."""
     if lacks := missing(acquisition, known):
         raise InputError(f"it lacks {'; '.join(lacks)}")
-    _check_ranges(acquisition)
     if known:
         known.check_size(size)
+        acquisition = replace(acquisition, pixel_mm=(known.pixel_mm,) * 2) if known.pixel_mm else acquisition
+    _check_ranges(acquisition)
     if known and known.matrix is not None:
         matrix = known.matrix
     else:
-        pixel_mm = known.pixel_mm if known and known.pixel_mm else acquisition.pixel_mm
         matrix = np.eye(3)
-        matrix[[0, 1], [0, 1]] = np.array(acquisition.detector_mm) / np.array(pixel_mm)
+        matrix[[0, 1], [0, 1]] = np.array(acquisition.detector_mm) / np.array(acquisition.pixel_mm)
         matrix[:2, 2] = (np.array(size) - 1) / 2
 
     angles, orientation = (acquisition.primary_deg, acquisition.secondary_deg), str(acquisition.orientation)

@@ -41,9 +41,9 @@ class Camera:
             matrix = np.array(self.projection, float)
         except (TypeError, ValueError):
             matrix = np.empty(0)
-        if matrix.shape != (3, 4) or not np.isfinite(matrix).all():
+        if matrix.shape != (3, 4) or not (np.abs(matrix) < 1e30).all():
             raise InputError("a camera's projection must be 3 rows of 4 finite numbers")
-        if abs(np.linalg.det(unit(matrix[:, :3]))) < 1e-6:
+        if np.linalg.norm(matrix[2, :3]) < 1e-30 or abs(np.linalg.det(unit(matrix[:, :3]))) < 1e-6:
             raise InputError("the camera is singular: its projection has no X-ray source")
         object.__setattr__(self, "projection", matrix / np.linalg.norm(matrix[2, :3]))
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
+from numpy.typing import ArrayLike
 from PIL import Image
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
@@ -15,7 +16,7 @@ from spssm.imaging.calibration.intrinsics import CALIBRATION_VERSION
 from spssm.imaging.camera import Camera
 from spssm.imaging.distortion import field_disc, fit_distortion
 from spssm.imaging.keys import refuse_misspelt
-from spssm.imaging.tables import Row, read_rows, read_text
+from spssm.imaging.tables import MAX_NUMBER, Row, read_rows, read_text
 from spssm.storage import check_version, read_json, staged_folder
 
 UNITS_MM = {"mm": 1.0, "cm": 10.0, "m": 1000.0, "in": 25.4}
@@ -171,22 +172,22 @@ def _rtk(text: str, size: tuple[int, int], conventions: Conventions) -> Camera:
     if not projections:
         raise InputError("it is XML, but not an RTK geometry with projections")
     pixel_mm, origin = conventions.pixel_mm, conventions.detector_origin_mm
-    if pixel_mm is None or origin is None or not min(pixel_mm) > 0:
+    if pixel_mm is None or origin is None or not min(pixel_mm) > 1e-3:
         raise InputError(
             "RTK geometry lacks the projection image's spacing and origin: give --pixel-size and --detector-origin"
         )
     projection = projections[_chosen(len(projections), conventions)]
-    matrix = -np.array(projection.findtext("Matrix", "").split(), float)
+    matrix = -_lengths(projection.findtext("Matrix", "").split())
     if matrix.size != 12:
         raise InputError("the projection's <Matrix> does not hold 12 numbers")
-    pixel, corner = np.array([pixel_mm, origin]) / UNITS_MM[conventions.units or "mm"]
+    pixel, corner = _lengths([pixel_mm, origin]) / UNITS_MM[conventions.units or "mm"]
     to_pixels = np.linalg.inv(np.array([[pixel[0], 0, corner[0]], [0, pixel[1], corner[1]], [0, 0, 1]]))
 
     def parameter(name: str) -> float:
-        return float(projection.findtext(name) or root.findtext(name) or 0)
+        return float(_lengths(projection.findtext(name) or root.findtext(name) or 0))
 
     distortion = None
-    if radius := parameter("RadiusCylindricalDetector"):
+    if (radius := parameter("RadiusCylindricalDetector")) > 1e-6:
         # The cylinder touches the flat detector where the projection's offsets are counted from.
         offset, source = (
             np.array([parameter(f"{part}Offset{axis}") for axis in "XY"]) for part in ("Projection", "Source")
@@ -201,6 +202,13 @@ def _rtk(text: str, size: tuple[int, int], conventions: Conventions) -> Camera:
         flat = (source + aside * distance / depth[:, None] - offset - corner) / pixel
         distortion = fit_distortion(flat, stored, *field_disc(size, flat), degree=7)
     return Camera(to_pixels @ matrix.reshape(3, 4), distortion=distortion)
+
+
+def _lengths(values: ArrayLike) -> np.ndarray:
+    lengths = np.array(values, float)
+    if not (np.abs(lengths) < MAX_NUMBER).all():
+        raise InputError("a number is not finite, or absurdly large")
+    return lengths
 
 
 def _chosen(count: int, conventions: Conventions) -> int:

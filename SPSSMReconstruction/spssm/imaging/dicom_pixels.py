@@ -1,6 +1,7 @@
 """One frame of a DICOM file as a viewer shows it. SimpleITK decodes it, and the rest of the run stays unread."""
 
 import io
+import struct
 import tempfile
 from contextlib import suppress
 from itertools import islice
@@ -19,13 +20,18 @@ PIXEL_TAGS = (
     *("Rows", "Columns", "SamplesPerPixel", "PhotometricInterpretation", "PlanarConfiguration"),
     *("BitsAllocated", "BitsStored", "HighBit", "PixelRepresentation"),
 )
+JPEG_FRAME_MARKERS = {*range(0xC0, 0xD0), 0xF7} - {0xC4, 0xC8, 0xCC}
+JPEG_2000_START = b"\xff\x4f\xff\x51"
 
 
 def decode_frame(header: Dataset, frame: int) -> np.ndarray:
     """Float32, in which larger is brighter. Padding, and what a shutter hides, is as dark as the darkest pixel."""
     with readable(header.filename):
         syntax = header.file_meta.get("TransferSyntaxUID", uid.ImplicitVRLittleEndian)
-        image = _decoded(header, syntax, _stored_frame(header, syntax, frame))
+        stored = _stored_frame(header, syntax, frame)
+        if _coded_pixels(syntax, stored) > header.Rows * header.Columns:
+            raise InputError(f"the pixels of {header.filename} are damaged: they are more than its header states")
+        image = _decoded(header, syntax, stored)
         shown = _not_padding(header, image) & _inside_shutters(header, frame)
         if header.PhotometricInterpretation == "MONOCHROME1":
             image = (-1 if header.PixelRepresentation else 2**header.BitsStored - 1) - image
@@ -61,6 +67,21 @@ def _stored_frame(header: Dataset, syntax: uid.UID, frame: int) -> bytes:
         if hasattr(encaps, "get_frame"):
             return encaps.get_frame(stream, frame, number_of_frames=count)
         return next(islice(encaps.generate_pixel_data_frame(stream.read(), count), frame, None))  # pydicom 2
+
+
+def _coded_pixels(syntax: uid.UID, stored: bytes) -> int:
+    """How many pixels a JPEG stream of any kind declares, or 0. The decoder makes room for them unchecked."""
+    if syntax in uid.JPEG2000TransferSyntaxes:
+        right, bottom, left, top = struct.unpack_from(">4I", stored, stored.index(JPEG_2000_START) + 8)
+        return (right - left) * (bottom - top)
+    at = 2
+    while syntax in (*uid.JPEGTransferSyntaxes, *uid.JPEGLSTransferSyntaxes) and (at := stored.find(0xFF, at) + 1):
+        if stored[at] in JPEG_FRAME_MARKERS:
+            height, width = struct.unpack_from(">2H", stored, at + 4)
+            return height * width
+        if stored[at] != 0xFF:  # which is only filling
+            at += 1 + int.from_bytes(stored[at + 1 : at + 3])
+    return 0
 
 
 def _decoded(header: Dataset, syntax: uid.UID, stored: bytes) -> np.ndarray:

@@ -28,15 +28,17 @@ class Distortion:
     def __post_init__(self) -> None:
         shape = self.coefficients.shape
         shaped = self.centre.shape == (2,) and len(shape) == 3 and shape[0] == 2 and shape[1] == shape[2]
-        if not shaped or not 0 < shape[1] <= MAX_DEGREE + 1 or not 0 < self.radius < np.inf:
+        if not shaped or not 0 < shape[1] <= MAX_DEGREE + 1 or not 1e-3 < self.radius < 1e9:
             raise InputError(
                 f"a distortion needs a centre, a positive radius and 2×N×N coefficients, N up to {MAX_DEGREE + 1}"
             )
+        if not (np.abs(np.append(self.coefficients, self.centre)) < 1e12).all():
+            raise InputError("the distortion has a number that is not finite, or absurdly large")
         steps = np.linspace(-self.radius, self.radius, 33)
         shifts = self.shift(self.centre + np.stack(np.meshgrid(steps, steps), axis=-1))
         slopes = np.stack(np.gradient(shifts, steps[1] - steps[0], axis=(0, 1)), axis=-1)
-        if not np.isfinite(slopes).all() or np.linalg.norm(slopes, 2, axis=(-2, -1)).max() > MAX_STRAIN:
-            raise InputError("the distortion is not finite, or so strong that it could fold the image over")
+        if np.linalg.norm(slopes, 2, axis=(-2, -1)).max() > MAX_STRAIN:
+            raise InputError("the distortion is so strong that it could fold the image over")
 
     @property
     def degree(self) -> int:
@@ -64,7 +66,7 @@ class Distortion:
     def from_json(cls, keys: Mapping[str, Any]) -> "Distortion":
         try:
             parts = np.array(keys["centre"], float), float(keys["radius"]), np.array(keys["coefficients"], float)
-        except (KeyError, TypeError, ValueError) as error:
+        except (KeyError, TypeError, ValueError, OverflowError) as error:
             raise InputError("a 'distortion' needs numbers for 'centre', 'radius' and 'coefficients'") from error
         return cls(*parts)
 

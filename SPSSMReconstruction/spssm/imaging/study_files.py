@@ -21,6 +21,7 @@ from spssm.storage import check_version, existing_file, read_json, staged_folder
 STUDY_VERSION = 1
 MAX_IGNORED_SHAPES = 1000
 MAX_POLYGON_POINTS = 10_000
+"""Of all the polygons that one view ignores."""
 MAX_COORDINATE = 1e5
 STUDY_KEYS = ("version", "side", "bones", "views", "start", "fractured", "opposite", "notes")
 VIEW_KEYS = (
@@ -86,16 +87,16 @@ def named_file(folder: Path, name: str) -> Path:
 
 def ignored_region(shapes: list[Mapping[str, Any]], size: tuple[int, int], folder: Path = Path()) -> np.ndarray:
     """The union of `{"polygon": [[column, row], ...]}`, `{"circle": [column, row, radius]}` and `{"mask": file}`."""
-    if len(shapes) > MAX_IGNORED_SHAPES:
-        raise InputError(f"'ignore' has at most {MAX_IGNORED_SHAPES} entries")
+    if not all(
+        isinstance(shape, Mapping) and len(shape.keys() & {"polygon", "circle", "mask"}) == 1 for shape in shapes
+    ):
+        raise InputError("'ignore' is a list, and each entry is one 'polygon', 'circle' or 'mask'")
+    if len(shapes) > MAX_IGNORED_SHAPES or sum(len(shape.get("polygon", ())) for shape in shapes) > MAX_POLYGON_POINTS:
+        raise InputError(f"'ignore' has at most {MAX_IGNORED_SHAPES} entries and {MAX_POLYGON_POINTS} polygon points")
     canvas = Image.new("1", size)
     pen = ImageDraw.Draw(canvas)
     for shape in shapes:
-        if not isinstance(shape, Mapping) or len(shape.keys() & {"polygon", "circle", "mask"}) != 1:
-            raise InputError("'ignore' is a list, and each entry is one 'polygon', 'circle' or 'mask'")
         if "polygon" in shape:
-            if len(shape["polygon"]) > MAX_POLYGON_POINTS:
-                raise InputError(f"a polygon has at most {MAX_POLYGON_POINTS} points")
             pen.polygon(_numbers(shape["polygon"], (-1, 2), "a polygon").ravel().tolist(), fill=1)
         elif "circle" in shape:
             column, row, radius = _numbers(shape["circle"], (3,), "a circle")

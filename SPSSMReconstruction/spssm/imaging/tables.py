@@ -1,7 +1,6 @@
 """Small text tables of numbers, as other programs and spreadsheets save them."""
 
 import csv
-import math
 import re
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,6 +11,7 @@ from spssm.storage import existing_file
 
 MAX_TEXT_BYTES = 5 * 2**20
 MAX_TABLE_LINES = 20_000
+MAX_NUMBER = 1e12
 NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?|[+-]?(nan|inf)", re.IGNORECASE | re.ASCII)
 DECIMAL_COMMA = re.compile(r"[+-]?\d+(,\d+)?(e[+-]?\d+)?", re.IGNORECASE)
 
@@ -57,7 +57,7 @@ def read_rows(path: Path | str, what: str) -> list[Row]:
             cells.pop()
         if cells:
             rows.append(Row(number, cells))
-            if not all(value is None or (math.isfinite(value) and abs(value) < 1e12) for value in rows[-1].values):
+            if not all(value is None or abs(value) < MAX_NUMBER for value in rows[-1].values):
                 raise InputError(f"{what} {path}, line {number}: a number is not finite, or absurdly large")
     if not rows:
         raise InputError(f"{what} {path} is empty")

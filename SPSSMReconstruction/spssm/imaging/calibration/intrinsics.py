@@ -43,7 +43,7 @@ def read_intrinsics(path: Path | str) -> Intrinsics:
         width, height = map(int, content["image_size"])
         deviations = content.get("standard_deviations", {})
         camera = Camera(content["projection"]) if "projection" in content else None
-        return Intrinsics(
+        intrinsics = Intrinsics(
             (width, height),
             unmirrored(camera.intrinsics) if camera else None,
             Distortion.from_json(content["distortion"]) if content.get("distortion") else None,
@@ -51,5 +51,8 @@ def read_intrinsics(path: Path | str) -> Intrinsics:
             float(deviations.get("principal_point_px", 0)),
             float(content["pixel_mm"]) if "pixel_mm" in content else None,
         )
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
+    except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
         raise InputError(f"{path} is not a file from `spssm calibrate`: {error}") from error
+    if not np.isfinite([intrinsics.focal_sd, intrinsics.principal_point_sd_px]).all():
+        raise InputError(f"calibration {path} has standard deviations that are not finite")
+    return intrinsics
