@@ -83,7 +83,13 @@ def test_a_batch_lists_every_study_once_and_resumes(tmp_path):
 
 @pytest.mark.parametrize(
     ("options", "cause"),
-    [([], "no study"), (["--workers", "0"], "workers"), (["--method", "best"], "unknown method")],
+    [
+        ([], "no study"),
+        (["--workers", "0"], "workers"),
+        (["--method", "best"], "unknown method"),
+        (["--partition", "haed"], "halves, head"),
+        (["--pattern", "."], "names no files"),
+    ],
 )
 def test_a_batch_that_cannot_start_says_why_and_writes_nothing(tmp_path, capsys, options, cause):
     assert main(["batch", str(tmp_path), "--out", str(tmp_path / "out"), *options]) == 2

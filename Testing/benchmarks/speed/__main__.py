@@ -30,8 +30,9 @@ def memory_samples():
     def watch():
         while not ended.wait(SAMPLING_SECONDS):
             with suppress(psutil.Error):
-                held = sum(each.memory_info().rss for each in psutil.Process().children(recursive=True))
-                samples.append((time.time(), held / 2**20))
+                # A set, since a child that is being started shares its parent's memory and reports the same.
+                usages = {each.memory_info() for each in psutil.Process().children(recursive=True)}
+                samples.append((time.time(), sum(usage.rss for usage in usages) / 2**20))
 
     threading.Thread(target=watch, daemon=True).start()
     yield samples

@@ -12,10 +12,12 @@ from spssm.analysis.folders import digest, indexed_folder, set_aside
 from spssm.analysis.inputs import input_files, protect_inputs
 from spssm.analysis.measurements import DEFINITIONS
 from spssm.analysis.results.output import REPORT, write_results
-from spssm.errors import InputError
+from spssm.errors import InputError, about
+from spssm.fitting.choices import NO_PARTITION
 from spssm.fitting.methods import method_named
 from spssm.fitting.reconstruction import reconstruct
-from spssm.shape.model_files import read_model
+from spssm.shape.model import BONES
+from spssm.shape.model_files import read_model, read_partition, shipped_model
 from spssm.storage import output_folder, read_json
 
 MAX_STUDIES = 100_000
@@ -62,10 +64,12 @@ def find_studies(folder: Path, pattern: str) -> dict[str, Path]:
     """By name, which is the path below `folder` without `.json`. A file that is not JSON counts, and will fail."""
     if not folder.is_dir():
         raise InputError(f"folder of studies not found: {folder}")
+    if not Path(pattern).name:
+        raise InputError(f"the pattern {pattern!r} names no files: write it like *.study.json")
     studies = {}
     for file in sorted(folder.rglob("*")):
         path = file.relative_to(folder)
-        wanted = Path(str(path).lower()).match(pattern.lower() or "*") and file.suffix.lower() == ".json"
+        wanted = Path(str(path).lower()).match(pattern.lower()) and file.suffix.lower() == ".json"
         if wanted and not any(part.startswith(".") for part in path.parts) and _may_be_a_study(file):
             name = path.with_suffix("").as_posix()
             studies[path.as_posix() if name in studies else name] = folder.resolve() / path
@@ -90,11 +94,15 @@ def _checked(
     """A bad choice stops the run before it fails every study."""
     method_named(method)
     models = models or {}
-    for file in models.values():
-        read_model(file)
+    chosen = [read_model(models[bone]) if bone in models else shipped_model(bone) for bone in {*BONES, *models}]
+    presets = sorted({NO_PARTITION, *(name for model in chosen for name in model.partitions)})
+    partition_file = None if partition in (None, *presets) else Path(str(partition)).resolve()
+    if partition_file:
+        with about(f"--partition is none of {', '.join(presets)}"):
+            read_partition(partition_file)
     return {
         "models": {bone: file.resolve() for bone, file in models.items()},
-        "partition": Path(partition).resolve() if partition and Path(partition).is_file() else partition,
+        "partition": partition_file or partition,
         "method": method,
     }
 
