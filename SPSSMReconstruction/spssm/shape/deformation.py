@@ -170,6 +170,7 @@ def fit_vertices(start: Surface, cloud: Cloud, covered: np.ndarray, grain: float
     near_cut = (~covered).astype(float)
     for _ in range(5):
         near_cut += start.topology.neighbour_mean @ near_cut
+    across_cut = unit(start.vertex_areas[~covered] @ start.normals[~covered])
     if not covered.all():
         cloud = cloud.subset(~in_marrow(cloud, start, grain))
     pairing, surface = Pairing(cloud, grain), start
@@ -182,8 +183,9 @@ def fit_vertices(start: Surface, cloud: Cloud, covered: np.ndarray, grain: float
         # The walls of a pit are edge-on to the mesh that spans it, and only a straight pull draws that in.
         far = distances > 2.5 * np.sqrt(thinning)
         directions = np.where(far[:, None], unit(offsets), normals)
-        # Bone that goes on beyond a cut must not drag the mesh along.
-        weights[(far & (near_cut[thinning * here] > 0)) | (distances > 3 * reach)] = 0
+        # Neither a cut face nor bone that goes on beyond a cut must drag the mesh along.
+        beyond = far | (normals @ across_cut > 0.8)
+        weights[(beyond & (near_cut[thinning * here] > 0)) | (distances > 3 * reach)] = 0
         columns = 3 * thinning * here[:, None] + np.arange(3)
         entries = (directions * np.sqrt(weights)[:, None]).ravel(), columns.ravel(), np.arange(0, columns.size + 1, 3)
         rows = sparse.csr_array(entries, shape=(len(here), 3 * count))
