@@ -79,11 +79,11 @@ def _send(stream: IO[bytes], content: Any) -> None:
 
 
 def _serve() -> None:
-    with os.fdopen(os.dup(1), "wb") as answers:
+    with os.fdopen(os.dup(1), "wb") as answers, suppress(EOFError):
         os.dup2(2, 1)
         answers.write(b"ready\n")
         answers.flush()
-        while sys.stdin.buffer.peek(1):
+        while True:
             _send(answers, _answer(*pickle.load(sys.stdin.buffer)))
 
 

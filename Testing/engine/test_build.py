@@ -82,7 +82,7 @@ def test_ends_cut_at_differing_heights_give_a_capped_model_of_the_common_part(kn
     assert 85 < np.ptp(knees.shapes[1, :, 2]) < 97 and 9000 < len(heights) <= 10_000
     cap = model.mean.vertices[model.cap]
     _, spreads, axes = np.linalg.svd(cap - cap.mean(axis=0), full_matrices=False)
-    assert spreads[2] / np.sqrt(len(cap)) < 0.5 and abs(axes[2, 2]) > 0.98 and cap[:, 2].mean() > heights.max() - 4
+    assert spreads[2] / np.sqrt(len(cap)) < 0.2 and abs(axes[2, 2]) > 0.98 and cap[:, 2].mean() > heights.max() - 4
     assert 2 * len(model.mean.topology.edges) == 3 * len(model.mean.triangles)
     assert "notch" in model.landmarks and "head_centre" not in model.landmarks
     assert "head" not in model.partitions["default"].names
@@ -96,7 +96,9 @@ def test_a_model_of_one_end_registers_to_a_whole_bone_of_the_other_side(knees):
     assert registered.volume > 0
 
 
-def test_another_bone_gets_a_model_without_a_name_or_side(tmp_path):
+def test_another_bone_gets_a_model_without_a_name_or_side(tmp_path, monkeypatch):
+    monkeypatch.setattr("spssm.shape.matching.VERTEX_COUNT", 3000)
+
     def bent(amount):
         x, y, z = ball(20, (0, 0, 0)).vertices.T
         return ball().with_vertices(np.column_stack([0.8 * x + amount * z**2 / 60, 0.5 * y + z**3 / 1000, 2 * z]))
@@ -113,6 +115,7 @@ def test_another_bone_gets_a_model_without_a_name_or_side(tmp_path):
         (lambda: [FEMUR.mean, shipped_model("tibia").mean], "1.ply is a tibia"),
         (lambda: [one_end(FEMUR.mean, end, 120) for end in (1, -1)], "opposite ends"),
         (lambda: [FEMUR.mean.with_vertices(FEMUR.mean.vertices / 10), ball()], "millimetres"),
+        (lambda: [FEMUR.mean, FEMUR.mean.with_vertices(FEMUR.mean.vertices / 10)], "all in millimetres"),
     ],
 )
 def test_a_set_that_makes_no_model_leaves_the_earlier_one(tmp_path, capsys, surfaces, cause):

@@ -46,9 +46,10 @@ def holding(content):
     return lambda path: path.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
-def of_length(length):
+def of_length(length, start=b""):
     def write(path):
         with path.open("wb") as stream:
+            stream.write(start)
             stream.truncate(length)
 
     return write
@@ -87,15 +88,19 @@ def chessboard(path):
     sitk.WriteImage(sitk.GetImageFromArray(np.indices((100, 100, 100), np.uint8).sum(axis=0, dtype=np.uint8) % 2), path)
 
 
-def archive(kind, **arrays):
-    return lambda path: write_archive(path, kind, 1, {}, arrays)
+def archive(kind, header=None, **arrays):
+    return lambda path: write_archive(path, kind, 1, header or {}, TETRAHEDRON | arrays)
 
 
+TETRAHEDRON = {"vertices": 10 * np.eye(4, 3), "triangles": np.array([[0, 1, 2], [1, 0, 3], [2, 1, 3], [0, 2, 3]])}
+MODEL = {"bone": None, "side": None, "landmarks": {}, "partitions": {}}
+SEGMENTS = [{"name": number, "color": [1, 1, 1], "moves": True, "blend_mm": 0} for number in range(33)]
 PACKED = base64.b64encode(struct.pack("<6I", 2**20, 2**15, 0, 0, 0, 0)).decode()
 CASES = {
     "surface long.obj": (of_length(2**30 + 1), "larger than 1024 MB"),
     "surface faces.obj": (holding(b"\nf 1 2 3" * 5_000_001), "5,000,000 triangles"),
     "surface corners.obj": (holding("v 0 0 0\nv 9 0 0\nv 0 9 0\nf" + " 1 2 3" * 2000 + "\n"), "5,000 corners"),
+    "surface faces.stl": (of_length(251 * 10**6, struct.pack("<80xI", 5_000_001)), "5,000,000 triangles"),
     "surface claims.stl": (holding(bytes(80) + b"\xff" * 104), "cut short"),
     "surface claims.ply": (holding("ply\nelement vertex 2000000000\nproperty float x\nend_header\n"), "cut short"),
     "surface claims.vtk": (holding("# vtk DataFile Version 4.2\nPOINTS 2000000000 float\n"), "15,000,000 vertices"),
@@ -108,7 +113,9 @@ CASES = {
     "ct claims.nrrd": (holding(NRRD.format("1000 1000 1000")), "cut short"),
     "model packed.npz": (zip_of_two_gigabytes, "unpacks to more"),
     "model claims.npz": (zip_of_a_huge_array, "not a readable model"),
-    "partition mesh.npz": (archive("partition", vertices=np.eye(200_001, 3), triangles=np.eye(3)), "200,000 vertices"),
+    "partition mesh.npz": (archive("partition", vertices=np.eye(200_001, 3)), "200,000 vertices"),
+    "partition segments.npz": (archive("partition", {"segments": SEGMENTS}, labels=np.zeros(4)), "1 to 32 segments"),
+    "model modes.npz": (archive("model", MODEL, labels=[], modes=np.zeros(1001), deviations=[]), "1 to 1,000 modes"),
     "study long.json": (of_length(51 * 2**20), "larger than 50 MB"),
     "study nested.json": (holding('{"views":' + "[" * 40 + "]" * 40 + "}"), "nested more than 32"),
     "study endless.json": (holding("[" * 10**6), "nested more than 32"),

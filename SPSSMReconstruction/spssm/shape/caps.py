@@ -4,7 +4,6 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import spsolve
 from vtkmodules.vtkCommonDataModel import vtkPlane, vtkPlaneCollection
-from vtkmodules.vtkFiltersGeneral import vtkClipClosedSurface
 
 from spssm.shape.surface import Surface
 from spssm.shape.surface_files import from_polydata, to_polydata
@@ -12,6 +11,8 @@ from spssm.shape.surface_files import from_polydata, to_polydata
 
 def cut(surface: Surface, point: np.ndarray, normal: np.ndarray) -> Surface:
     """What lies on the side of a plane that `normal` points to, closed by a flat face."""
+    from vtkmodules.vtkFiltersGeneral import vtkClipClosedSurface
+
     plane, planes = vtkPlane(), vtkPlaneCollection()
     plane.SetOrigin(*point)
     plane.SetNormal(*normal)

@@ -19,6 +19,8 @@ from spssm.shape.surface import MIRROR, Surface
 
 MAX_ERROR_MM = 1.0
 """On an adult femur, and in proportion on other bones. A surface that registers worse is left out."""
+MIN_SIZE_RATIO = 0.2
+"""Of the smallest surface to the largest. Models keep true size, so one in another unit would become a mode."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,8 +59,16 @@ class Correspondence:
 
 
 def correspond(surfaces: Mapping[str, Surface], progress: Progress = silent) -> Correspondence:
+    _check_one_unit(surfaces)
     mirrored = _mirrored_copies(list(surfaces.values()))
     return _registered(surfaces, progress) if mirrored is None else _resampled(surfaces, mirrored)
+
+
+def _check_one_unit(surfaces: Mapping[str, Surface]) -> None:
+    sizes = {name: np.cbrt(surface.volume) for name, surface in surfaces.items()}
+    smallest, largest = min(sizes, key=sizes.__getitem__), max(sizes, key=sizes.__getitem__)
+    if (ratio := sizes[smallest] / sizes[largest]) < MIN_SIZE_RATIO:
+        raise InputError(f"{smallest} is {ratio:.2g} times the size of {largest}: save all in millimetres")
 
 
 def _registered(surfaces: Mapping[str, Surface], progress: Progress) -> Correspondence:

@@ -5,7 +5,6 @@ from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 from scipy.spatial import KDTree
 from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
-from vtkmodules.vtkFiltersModeling import vtkAdaptiveSubdivisionFilter
 
 from spssm.errors import InputError
 from spssm.shape.surface import Surface
@@ -40,6 +39,8 @@ def remesh(surface: Surface, vertex_count: int, carried: np.ndarray | None = Non
 
 
 def _divided(surface: Surface, longest_edge: float, values: np.ndarray) -> tuple[Surface, np.ndarray]:
+    from vtkmodules.vtkFiltersModeling import vtkAdaptiveSubdivisionFilter
+
     polydata, array = to_polydata(surface), numpy_to_vtk(values, deep=True)
     array.SetName("carried")
     polydata.GetPointData().AddArray(array)
