@@ -1,6 +1,5 @@
 """A view's camera from a phantom shot whose beads the user can correct, a camera file, or distances and angles."""
 
-from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -38,7 +37,7 @@ def camera_from_file(view: Radiograph, path: Path, conventions: Conventions) -> 
 def camera_from_geometry(view: Radiograph, typed: Acquisition, known: Intrinsics | None = None) -> None:
     """From the DICOM tags of the view's file, if it has any, and what is typed over them."""
     tags = _tags(view)
-    with about(f"{view.name} differs from its DICOM file, whose tags are not used") if tags is None else nullcontext():
+    with about(view.name if tags else f"{view.name} differs from its DICOM file, whose tags are not used"):
         acquisition, uncertainty = merged(tags or Acquisition(), typed)
         camera = rough_camera(acquisition, view.size, uncertainty, known)
     view.drop(*PHANTOM_ROLES)
@@ -130,6 +129,9 @@ def _tags(view: Radiograph) -> Acquisition | None:
         return Acquisition()
     chosen = [min(entry["frame"], len(Run(path).frames) - 1)]
     stored, shown = read_radiograph(path, chosen), view.image
-    # Readers differ in the scale and the sign of their grey values.
-    same = stored.shape == shown.shape and abs(np.corrcoef(stored[::3].ravel(), shown[::3].ravel())[0, 1]) > SAME_IMAGE
+    if stored.shape != shown.shape:
+        return None
+    # Readers differ in the scale and the sign of their grey values, and only ours darkens what a shutter hides.
+    exposed = stored > stored.min()
+    same = exposed.any() and abs(np.corrcoef(stored[exposed], shown[exposed])[0, 1]) > SAME_IMAGE
     return acquisition_from_tags(path, chosen) if same else None

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
+import slicer
 from vtkmodules.vtkCommonDataModel import vtkPolyData
 
 from spssm.analysis.ct_comparison import UP, Comparison
@@ -36,9 +37,9 @@ def read_reference(node: Node, segment: str = "") -> Surface:
     if not node.GetSegmentation().GetSegment(segment):
         raise InputError(f"choose the bone's segment in {node.GetName()}")
     polydata = vtkPolyData()
-    node.CreateClosedSurfaceRepresentation()
-    node.GetClosedSurfaceRepresentation(segment, polydata)
-    return frames.polydata_surface(polydata, node.GetName()).transformed(frames.world_pose(node))
+    # This converts a copy. The node's own surface would appear in the 3D views, and hide the distance map.
+    slicer.vtkSlicerSegmentationsModuleLogic.GetSegmentClosedSurfaceRepresentation(node, segment, polydata, False)
+    return frames.polydata_surface(polydata, f"this segment of {node.GetName()}").transformed(frames.world_pose(node))
 
 
 def alignments(fit: Fit | None, ct: Node | None, reference: Node | None, segment: str = "") -> list[Node]:

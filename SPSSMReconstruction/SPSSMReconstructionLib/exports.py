@@ -2,7 +2,6 @@
 
 import io
 import itertools
-import tempfile
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,6 +12,8 @@ from spssm.errors import InputError
 from spssm.imaging.study import Study
 from spssm.imaging.study_files import write_study
 from spssm.shape.surface_files import write_surface
+from spssm.staging import scratch_folder
+from spssm.storage import output_folder
 from SPSSMReconstructionLib import frames, nodes
 from SPSSMReconstructionLib.fits import Fit, own_surface
 from SPSSMReconstructionLib.marks import LABEL_MAP, MASK_COLORS
@@ -33,9 +34,8 @@ def export(
     aligned: Sequence[Node] = (),
 ) -> Path:
     """Write those of the fit's files that have these suffixes, and the rest if given. Gives the new folder."""
-    parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".spssm-", dir=parent) as scratch:
-        folder = Path(scratch, "export")
+    with scratch_folder(output_folder(parent)) as scratch:
+        folder = scratch / "export"
         folder.mkdir()
         if fit:
             extract(fit, suffixes, folder)

@@ -14,7 +14,7 @@ from SPSSMPartitionEditorLib.panels.views import open_main_view
 from SPSSMPartitionEditorLib.partition_node import PARTITION_ATTRIBUTE
 from SPSSMPartitionEditorLib.session import Session
 from SPSSMReconstructionLib.panels.job_bar import JobBar
-from SPSSMReconstructionLib.panels.widgets import capitalised
+from SPSSMReconstructionLib.panels.widgets import capitalised, confirm
 
 
 class Editor(slicer.util.VTKObservationMixin):
@@ -81,15 +81,6 @@ class Editor(slicer.util.VTKObservationMixin):
         self.ui.messageLabel.text, self.ui.messageLabel.visible = capitalised(message), bool(message)
         slicer.util.showStatusMessage(self.ui.messageLabel.text, 5000)
 
-    def ask(self, question: str) -> bool:
-        box = qt.QMessageBox(slicer.util.mainWindow())
-        box.windowTitle, box.icon, box.text = _("SPSSM Partition Editor"), qt.QMessageBox.Question, question
-        box.textFormat, box.standardButtons = qt.Qt.PlainText, qt.QMessageBox.Yes | qt.QMessageBox.No
-        box.setDefaultButton(qt.QMessageBox.No)
-        answer = box.exec_()
-        box.deleteLater()
-        return answer == qt.QMessageBox.Yes
-
     def attempt(self, action: Callable[..., object], *arguments: Any) -> None:
         """Do what the user asked for, or say in one line why not."""
         self.tell("")
@@ -105,7 +96,7 @@ class Editor(slicer.util.VTKObservationMixin):
     def replace(self, session: Session, partition: Partition) -> bool:
         """Put another partition in the place of the session's, with the user's consent if work would go."""
         question = _("Replace your painting in {name}? It is not saved to a file. Undo brings it back.")
-        if session.is_unsaved and not self.ask(question.format(name=session.node.GetName())):
+        if session.is_unsaved and not confirm(question.format(name=session.node.GetName())):
             return False
         session.edit(Draft.of(partition))
         return True

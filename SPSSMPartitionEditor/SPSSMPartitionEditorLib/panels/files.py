@@ -17,7 +17,7 @@ from SPSSMPartitionEditorLib.panels.views import show_whole
 from SPSSMPartitionEditorLib.partition_node import add_partition_node
 from SPSSMPartitionEditorLib.session import Session
 from SPSSMReconstructionLib.jobs import Job
-from SPSSMReconstructionLib.panels.widgets import ask_files
+from SPSSMReconstructionLib.panels.widgets import ask_files, confirm
 
 
 def with_file(title: str, action: Callable[[Path], object], save_as: str = "") -> None:
@@ -57,7 +57,7 @@ class FilePanel:
         if partition.fits(session.model.mean):
             if editor.replace(session, transfer_partition(partition, session.model.mean)):
                 session.on_file = session.draft.partition
-        elif editor.ask(question.format(name=path.name)):
+        elif confirm(question.format(name=path.name)):
             self.transfer(partition, session)
 
     def transfer(self, partition: Partition, session: Session) -> None:
@@ -72,7 +72,7 @@ class FilePanel:
 
     def hand_over(self) -> None:
         session = self.editor.current
-        if problems(session.draft) and not self.editor.ask(_("A segment is empty, tiny or split. Use it as it is?")):
+        if problems(session.draft) and not confirm(_("A segment is empty, tiny or split. Use it as it is?")):
             return
         slicer.util.selectModule("SPSSMReconstruction")
         slicer.util.getModuleWidget("SPSSMReconstruction").usePartition(session.node)

@@ -17,6 +17,7 @@ from SPSSMPartitionEditorLib.panels.views import show_whole
 from SPSSMPartitionEditorLib.partition_node import add_partition_node
 from SPSSMPartitionEditorLib.session import Session
 from SPSSMReconstructionLib.jobs import Job
+from SPSSMReconstructionLib.panels.widgets import confirm
 
 PLOT_SIZE = 380, 110
 PLOTTED_MODES = 30
@@ -42,7 +43,7 @@ class ModelPanel:
         show_whole(node)
         if previous and previous.is_painted and previous.model.bone == model.bone:
             question = _("Transfer your painting to the new partition? {name} stays in the scene either way.")
-            if editor.ask(question.format(name=previous.node.GetName())):
+            if confirm(question.format(name=previous.node.GetName())):
                 self._files.transfer(previous.draft.partition, editor.session_of(node))
 
     def open(self, path: Path) -> None:

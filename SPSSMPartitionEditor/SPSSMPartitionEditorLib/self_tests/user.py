@@ -1,9 +1,6 @@
 """A person at the editor: Qt mouse and key events, and answers to its questions."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import qt
@@ -76,33 +73,6 @@ class User(Driver):
 
     def wait_for_job(self) -> None:
         self.wait_until(lambda: not self.editor.jobs.busy)
-
-    @contextmanager
-    def answering(self, yes: bool) -> Iterator[None]:
-        """Expect exactly one question."""
-        button = qt.QMessageBox.Yes if yes else qt.QMessageBox.No
-        with _at_dialog("QMessageBox", lambda box: box.button(button).click()):
-            yield
-
-
-@contextmanager
-def _at_dialog(kind: str, act: Callable[[Any], None]) -> Iterator[None]:
-    seen = []
-
-    def look() -> None:
-        dialog = qt.QApplication.activeModalWidget()
-        if dialog and dialog.inherits(kind):
-            seen.append(kind)
-            act(dialog)
-
-    timer = qt.QTimer()
-    timer.connect("timeout()", look)
-    timer.start(30)
-    try:
-        yield
-    finally:
-        timer.stop()
-    assert len(seen) == 1, f"{len(seen)} dialogs came, not one"
 
 
 def _drag(widget: qt.QWidget, positions: list[qt.QPointF], keys: int) -> None:

@@ -23,7 +23,7 @@ class CalibrationStep(Step):
     def setup(self) -> None:
         ui = self.ui
         fill(ui.phantomBox, {name: name for name in SHIPPED_PHANTOMS})
-        fill(ui.unitsBox, {"": _("From the file")} | {unit: unit for unit in UNITS_MM})
+        fill(ui.unitsBox, {"": _("Not stated")} | {unit: unit for unit in UNITS_MM})
         fill(ui.dltOriginBox, {"": _("Not DLT")} | {origin: origin for origin in DLT_ORIGINS})
         self.on(ui.phantomFileButton, self._choose_phantom)
         self.on(ui.shotButton, self._choose_shot)

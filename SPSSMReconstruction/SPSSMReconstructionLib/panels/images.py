@@ -9,7 +9,7 @@ from spssm.errors import InputError
 from spssm.imaging.radiograph import is_dicom
 from SPSSMReconstructionLib import nodes
 from SPSSMReconstructionLib.panels.step import Step
-from SPSSMReconstructionLib.panels.widgets import ask_files, fill_table
+from SPSSMReconstructionLib.panels.widgets import ask_files, confirm, fill_table
 from SPSSMReconstructionLib.radiographs import Radiograph, add_file, add_from_scene, radiographs
 
 
@@ -81,8 +81,8 @@ class ImagesStep(Step):
                 self.chosen.view = add_file(self.scene, path).node
 
     def _may_lose_marks(self) -> bool:
-        question = _("This removes the marks and masks that were drawn on the view.")
-        return not self.view.marks or slicer.util.confirmOkCancelDisplay(question)
+        question = _("Remove the marks and masks that were drawn on this view?")
+        return not self.view.marks or confirm(question)
 
     def _begin(self) -> None:
         if not radiographs(self.scene):

@@ -33,7 +33,7 @@ class InspectStep(MarkingStep):
         if self.fit is None:
             return "", _("Run a fit first.")
         if self.outdated:
-            return _("out of date"), _("The views, the cameras, the side or a fracture changed after this fit.")
+            return _("out of date"), ""
         return _("trusted") if self.fit.report["trusted"] else _("NOT trusted"), ""
 
     def update(self) -> None:
@@ -44,7 +44,7 @@ class InspectStep(MarkingStep):
             return
         report = fit.report
         if self.outdated:
-            say(ui.verdictLabel, _("What follows is not about the present study: fit again."), BAD)
+            say(ui.verdictLabel, _("Out of date: the views, the side or a fracture have changed. Fit again."), BAD)
         elif report["trusted"]:
             say(ui.verdictLabel, _("The bone agrees with every radiograph."), GOOD)
         else:
@@ -52,10 +52,8 @@ class InspectStep(MarkingStep):
         advice = [_("The best next shot: ") + report["next_shot"]["advice"]] if report.get("next_shot") else []
         if self.chosen.coloring == "uncertainty" and METHODS[report["method"]].published:
             advice.append(_("this method gives no uncertainty"))
-        say(ui.notesLabel, "\n".join(map(sentence, [*report["notes"], *advice])))
-        fill_table(
-            ui.residualTable, [_residual(view, each) for view in report["views"] for each in view["residuals"]], most=6
-        )
+        say(ui.notesLabel, "\n".join(map(sentence, [*_fractures(report), *report["notes"], *advice])))
+        fill_table(ui.residualTable, [row for view in report["views"] for row in _residuals(view)])
         if self._listed is not fit.node:
             self._list_measurements(fit)
         ui.refitButton.enabled = not (self.workflow.bar.busy or self.workflow.steps["fit"].status()[1])
@@ -96,8 +94,18 @@ class InspectStep(MarkingStep):
             self.fit.draw_axes([key for row, key in enumerate(self._keys) if row in rows])
 
 
-def _residual(view: dict[str, Any], residual: dict[str, Any]) -> tuple[str, ...]:
-    bone, seen = f"{residual['fragment']} {residual['bone']}".strip(), residual["rms_mm"] is not None
-    if not seen:
-        return view["name"], bone, "", _("not in view")
-    return view["name"], bone, f"{residual['rms_mm']:.2f} mm", f"{residual['support']:.0%}"
+def _fractures(report: dict[str, Any]) -> list[str]:
+    text = _(
+        "the distal {bone} is turned {rotation_deg:.0f}° and shifted {shift_mm:.0f} mm. "
+        "In 3D the fragments are white, and the restored bone is coloured"
+    )
+    return [text.format(bone=bone, **each["fracture"]) for bone, each in report["bones"].items() if "fracture" in each]
+
+
+def _residuals(view: dict[str, Any]) -> list[tuple[str, ...]]:
+    rows: list[tuple[str, ...]] = []
+    for each in view["residuals"]:
+        if each["rms_mm"] is not None:
+            bone = f"{each['fragment']} {each['bone']}".strip()
+            rows.append((view["name"], bone, f"{each['rms_mm']:.2f} mm", f"{each['support']:.0%}"))
+    return rows or [(view["name"], "", "", _("no bone in view"))]

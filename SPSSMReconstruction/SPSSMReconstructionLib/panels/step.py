@@ -13,7 +13,7 @@ from spssm.errors import REFUSALS, InputError, one_line
 from SPSSMReconstructionLib import nodes
 from SPSSMReconstructionLib.fits import FINISHED, Fit
 from SPSSMReconstructionLib.jobs import Job
-from SPSSMReconstructionLib.panels.widgets import BAD, WARNING, fill, say, sentence
+from SPSSMReconstructionLib.panels.widgets import BAD, WARNING, confirm, fill, say, sentence
 from SPSSMReconstructionLib.radiographs import Radiograph, radiographs
 
 if TYPE_CHECKING:
@@ -115,8 +115,8 @@ class Step:
         )
 
     def may_replace_study(self) -> bool:
-        question = _("This removes the present views, with their marks and fits, from the scene.")
-        return not radiographs(self.scene) or slicer.util.confirmOkCancelDisplay(question)
+        question = _("Remove the present views, with their marks and fits, from the scene?")
+        return not radiographs(self.scene) or confirm(question)
 
 
 def start_placing(markup: nodes.Node, several: bool) -> None:

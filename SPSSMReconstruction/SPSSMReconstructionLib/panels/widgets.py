@@ -1,4 +1,4 @@
-"""Messages, tables and file dialogs, for the panels of both modules."""
+"""Messages, questions, tables and file dialogs, for the panels of both modules."""
 
 import html
 from collections.abc import Mapping, Sequence
@@ -13,7 +13,7 @@ LAST_FOLDER = "SPSSM/Folder"
 
 
 def ask_files(title: str, filters: str = "", several: bool = False, save_as: str = "") -> list[Path]:
-    """Files to open, or one to write under the suggested name `save_as`. None if the user cancels."""
+    """Files to open, or one to write under the suggested name `save_as`. There are none if the user cancels."""
     dialog = qt.QFileDialog(slicer.util.mainWindow(), title, qt.QSettings().value(LAST_FOLDER, ""), filters)
     if save_as:
         dialog.acceptMode, dialog.defaultSuffix = qt.QFileDialog.AcceptSave, Path(save_as).suffix[1:]
@@ -25,6 +25,17 @@ def ask_files(title: str, filters: str = "", several: bool = False, save_as: str
     if paths:
         qt.QSettings().setValue(LAST_FOLDER, str(paths[0].parent))
     return paths
+
+
+def confirm(question: str) -> bool:
+    """Enter answers no. Slicer's own box would read a node's name as rich text."""
+    box = qt.QMessageBox(slicer.util.mainWindow())
+    box.windowTitle, box.icon, box.text = "SPSSM", qt.QMessageBox.Question, question
+    box.textFormat, box.standardButtons = qt.Qt.PlainText, qt.QMessageBox.Yes | qt.QMessageBox.No
+    box.setDefaultButton(qt.QMessageBox.No)
+    answer = box.exec_()
+    box.deleteLater()
+    return answer == qt.QMessageBox.Yes
 
 
 def capitalised(text: str) -> str:

@@ -3,7 +3,8 @@
 import re
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
@@ -110,6 +111,25 @@ class Driver:
         box.currentIndex = index
         box.activated(index)
         self.settle()
+
+    @contextmanager
+    def answering(self, yes: bool) -> Iterator[None]:
+        """Expect exactly one question."""
+        boxes, timer = [], qt.QTimer()
+
+        def answer() -> None:
+            box = qt.QApplication.activeModalWidget()
+            if box and box.inherits("QMessageBox"):
+                boxes.append(box.text)
+                box.button(qt.QMessageBox.Yes if yes else qt.QMessageBox.No).click()
+
+        timer.connect("timeout()", answer)
+        timer.start(30)
+        try:
+            yield
+        finally:
+            timer.stop()
+        assert len(boxes) == 1, f"one question should have come: {boxes}"
 
     def slice_view(self, slot: int) -> Any:
         return slicer.app.layoutManager().sliceWidget(layouts.slot_name(slot)).sliceView()

@@ -88,6 +88,14 @@ def femur_from_example_to_export(user: Driver) -> None:
     assert json.loads((folder / "report.json").read_bytes())["trusted"] and (folder / "report.html").is_file()
     assert len(read_study(folder / "study.json").views[1].outlines["femur"]) == 1
 
+    user.choose(user.open("fit").sideBox, "right")
+    assert "agrees" not in user.open("inspect").verdictLabel.text
+    user.click(user.open("export").exportButton)
+    assert "fit again" in user.message and not (user.folder / "reconstruction-2").exists()
+    with user.answering(False):
+        user.click(user.open("images").clearButton)
+    assert len(user.views) == 4
+
 
 def knee_from_files_to_oblique_ct(user: Driver) -> None:
     example, images, calibration = knee_example(), user.steps["images"], user.steps["calibration"]
@@ -160,6 +168,7 @@ def knee_from_files_to_oblique_ct(user: Driver) -> None:
     ui.ctSelector.setCurrentNode(ct)
     ui.simulationBox.collapsed = False
     user.choose(ui.sideBox, "left")
+    ui.anglesEdit.text = "0 45 90"
     user.press(ui.radiographsButton)
     assert len(user.views) == 3 and not fits(user.scene) and user.workflow.chosen.ct is ct
 
@@ -238,6 +247,9 @@ def calibration_by_phantom_and_angles(user: Driver) -> None:
         getattr(ui, f"{name}Edit").text = text
     user.press(ui.geometryButton)
     assert view.camera and np.allclose(view.camera.source, (0, -800, 0)) and step.error == ""
+    with user.answering(True):
+        user.click(user.open("images").clearButton)
+    assert not ui.pixelEdit.text, "what was typed does not carry over to the next patient"
 
 
 def overlay_on_screen(user: Driver) -> None:
