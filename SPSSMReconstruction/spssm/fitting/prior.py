@@ -35,7 +35,7 @@ class Spreads:
     shift_mm: float = 0.5
     coarse_field: tuple[float, float] = (35.0, 1.0)
     medium_field: tuple[float, float] = (14.0, 0.7)
-    fine_field: tuple[float, float] = (5.0, 0.5)
+    fine_field: tuple[float, float] = (4.0, 0.45)
     tail: float = 2.0
     """Degrees of freedom of the Student's t that lets a deformed segment break free."""
 

@@ -6,7 +6,7 @@ Moving a vertex along its normal adds its area's worth of bone at its pixel, so 
 """
 
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 from scipy import ndimage, sparse
@@ -17,8 +17,13 @@ from spssm.imaging.mesh_projector import thickness
 from spssm.shape.surface import Surface
 
 CELL_MM = 1.0
-MARGIN_MM = 8.0
-GAIN_WINDOW = 31
+MARGIN_MM = 6.0
+SIZE_STEP = 8
+"""Patches come in few sizes, so that they share their filters."""
+BAND_CELLS = (1.0, 1.6)
+"""The band-pass keeps what the first of these Gaussians leaves and a second one then removes."""
+GAIN_CELLS = 20.0
+"""Gains vary over about this distance."""
 INDEPENDENT_SHARE = 0.12
 """What a pixel counts for, since its neighbours repeat its errors."""
 CORE_SHARE = 0.2
@@ -58,16 +63,33 @@ class Shading:
     """
 
     patch: Patch
+    projected: np.ndarray
+    """The band-passed bone."""
     residual: np.ndarray
     weights: np.ndarray
     by_surface: sparse.csc_array
     by_cortex: sparse.csc_array
 
+    def weighted(self, image: np.ndarray) -> np.ndarray:
+        """weights · image, less what a change of gain would explain, since that says nothing of the shape.
+
+        It takes the gain out of the normal equations, so that a step in thickness need not wait for the gain to follow.
+        """
+        gain = _smoothed(
+            _smoothed(self.weights * self.projected * image, GAIN_CELLS / 3) / self._energy, GAIN_CELLS / 3
+        )
+        return self.weights * (image - gain * self.projected)
+
+    @cached_property
+    def _energy(self) -> np.ndarray:
+        energy = _smoothed(self.weights * self.projected**2, GAIN_CELLS / 3)
+        return energy + 0.1 * energy.mean() + 1e-12
+
 
 def band_pass(values: np.ndarray) -> np.ndarray:
     """Its own transpose."""
-    fine = _smoothed(values, 0)
-    return fine - _smoothed(fine, 7)
+    fine = _smoothed(values, BAND_CELLS[0])
+    return fine - _smoothed(fine, BAND_CELLS[1])
 
 
 def cut_patch(fit: Fit, sighting: Sighting) -> Patch | None:
@@ -78,7 +100,7 @@ def cut_patch(fit: Fit, sighting: Sighting) -> Patch | None:
     pixels = camera.undistort(contour.pixels) / cell
     low, high = pixels.min(axis=0) - MARGIN_MM / CELL_MM, pixels.max(axis=0) + MARGIN_MM / CELL_MM
     grid = Camera(np.array([[1 / cell, 0, -low[0]], [0, 1 / cell, -low[1]], [0, 0, 1]]) @ camera.projection)
-    stored = camera.distort((_halves(np.ceil(high - low).astype(int)) + low) * cell)
+    stored = camera.distort((_halves(SIZE_STEP * np.ceil((high - low) / SIZE_STEP).astype(int)) + low) * cell)
     cells = view.image.cells(stored)
     grey = ndimage.map_coordinates(view.image.values, (cells[..., 1], cells[..., 0]), order=1, mode="nearest")
     usable = ndimage.minimum_filter(view.usable_for(sighting.bone).nearest(stored[::2, ::2]), 11, mode="constant")
@@ -86,8 +108,8 @@ def cut_patch(fit: Fit, sighting: Sighting) -> Patch | None:
     return Patch(sighting, grid, band_pass(grey - grey.mean()), usable)
 
 
-def linearised(patch: Patch, own: Shell, others: list[Shell], shown: np.ndarray) -> Shading:
-    """The view shows the vertices `shown` (V,) of `own`, and `others` may overlap it."""
+def linearised(patch: Patch, own: Shell, others: list[Shell], shown: np.ndarray) -> Shading | None:
+    """The view shows the vertices `shown` (V,) of `own`, and `others` may overlap it. None if too little shows."""
     height, width = patch.detail.shape
     doubled = np.array([[2, 0, 0.5], [0, 2, 0.5], [0, 0, 1]]) @ patch.camera.projection
     paths = np.array([shell.paths(doubled, (2 * width, 2 * height)) for shell in (own, *others)])
@@ -97,32 +119,35 @@ def linearised(patch: Patch, own: Shell, others: list[Shell], shown: np.ndarray)
     inside = patch.usable & ndimage.maximum_filter(paths[0, 0, ::2, ::2] > 0, 5)
     weights = inside.astype(np.float32)
     if not shown.all():
-        weights *= _smoothed(splat(own.outer, ~shown).sum(axis=1).reshape(weights.shape), 7) == 0
+        weights *= _smoothed(splat(own.outer, ~shown).sum(axis=1).reshape(weights.shape), 2.3) == 0
     counted = weights > 0
     if counted.sum() < 100:
-        return Shading(patch, bone, 0 * weights, *[splat(own.outer, 0 * shown)] * 2)
-    # Sharp rims never match exactly, since the image's blur is not known.
-    rims = 0.25**2 * _smoothed(bone**2, 3)
+        return None
+    # Sharp rims never match exactly, since the cortex's profile is not known.
+    rims, blurring = 0.25**2 * _smoothed(bone**2, 1.15), ndimage.laplace(bone)
     for _ in range(2):
         gain, core_gain = _local_gains(patch.detail, bone, core, weights)
         residual = patch.detail / gain - bone - core_gain * core
+        # A blur that the projection lacks would pass for an edge that lies further in.
+        blur = np.sum(weights * blurring * residual) / (np.sum(weights * blurring**2) + 1e-12)
+        bone, residual = bone + blur * blurring, residual - blur * blurring
         # Texture sets the floor. Where another bone or a wire crosses, the residual itself does.
         floor = 2 * max(np.median(residual[counted] ** 2), 0.03**2)
-        weights = counted / (floor + rims + _smoothed(residual**2, 5))
-    everywhere = splat(own.outer, shown)
+        weights = counted / (floor + rims + _smoothed(residual**2, 2.0))
     core_share = CORE_SHARE * (1 + np.median(core_gain[counted]))
     hollow = splat(own.inner, shown * (1 - core_share))
-    return Shading(patch, residual, weights * np.float32(INDEPENDENT_SHARE), everywhere - hollow, hollow)
+    weights = (weights * INDEPENDENT_SHARE).astype(np.float32)
+    return Shading(patch, bone, residual, weights, splat(own.outer, shown) - hollow, hollow)
 
 
 def _local_gains(
     image: np.ndarray, bone: np.ndarray, core: np.ndarray, weights: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """image ≈ gain · (bone + core_gain · core) round each pixel, drawn to the patch's overall gain."""
-    bb, ib = (_smoothed(weights * each, GAIN_WINDOW) for each in (bone * bone, image * bone))
+    bb, ib = (_smoothed(weights * each, GAIN_CELLS) for each in (bone * bone, image * bone))
     overall, slack = max(ib.sum() / bb.sum(), 1e-9), 0.1 * bb.mean()
     gain = np.clip((ib + slack * overall) / (bb + slack), overall / 4, overall * 4)
-    cc, rc = (_smoothed(weights * each, GAIN_WINDOW) for each in (core * core, (image / gain - bone) * core))
+    cc, rc = (_smoothed(weights * each, GAIN_CELLS) for each in (core * core, (image / gain - bone) * core))
     return gain, np.clip(rc / (cc + 0.3 * cc.mean() + 1e-12), -1, 1 / CORE_SHARE - 1)
 
 
@@ -140,20 +165,15 @@ def _splat(camera: Camera, shape: tuple[int, int], surface: Surface, shares: np.
     return sparse.csc_array(entries, shape=(height * width, len(used)))
 
 
-def _smoothed(values: np.ndarray, window: int) -> np.ndarray:
-    """Patches are small enough that two matrix products beat the filters that they stand for several times over."""
+def _smoothed(values: np.ndarray, cells: float) -> np.ndarray:
+    """By a Gaussian. Patches are so small that two matrix products beat the filter several times over."""
     height, width = values.shape
-    return _smoothing(height, window) @ values.astype(np.float32, copy=False) @ _smoothing(width, window)
+    return _gaussian(height, cells) @ values.astype(np.float32, copy=False) @ _gaussian(width, cells)
 
 
 @lru_cache(maxsize=256)
-def _smoothing(length: int, window: int) -> np.ndarray:
-    """The symmetric matrix of two running means over `window` cells, or for zero, of a Gaussian one cell wide."""
-    identity = np.eye(length, dtype=np.float32)
-    if not window:
-        return ndimage.gaussian_filter1d(identity, 1.0, mode="constant", truncate=2.5)
-    mean = (np.abs(np.subtract.outer(np.arange(length), np.arange(length))) <= window // 2) * np.float32(1 / window)
-    return mean @ mean
+def _gaussian(length: int, cells: float) -> np.ndarray:
+    return ndimage.gaussian_filter1d(np.eye(length, dtype=np.float32), cells, mode="constant", truncate=2.75)
 
 
 def _halves(size: np.ndarray) -> np.ndarray:

@@ -67,7 +67,7 @@ def _stepped(
         state = fit.bones[sighting.bone]
         return Shell(state.surface, inner[sighting.bone], state.poses[sighting.placement])
 
-    def shading(patch: Patch) -> Shading:
+    def shading(patch: Patch) -> Shading | None:
         own = patch.sighting
         others = [each for each in fit.sightings() if each.view is own.view and each != own]
         return linearised(
@@ -79,7 +79,7 @@ def _stepped(
         own = [each for each in shadings if each.patch.sighting.bone == bone]
         return state.stepped(stride * _joint_step(state, equations, cortices[bone], own), equations.centres)
 
-    shadings = in_parallel(shading, patches)
+    shadings = list(filter(None, in_parallel(shading, patches)))
     return replace(fit, bones=dict(zip(fit.bones, in_parallel(moved, fit.bones), strict=True)))
 
 
@@ -90,7 +90,7 @@ class _Term:
         placement, surface = shading.patch.sighting.placement, state.surface
         pose, column = state.poses[placement], len(state.parameters) + 6 * list(state.poses).index(placement)
         arms, normals = transform_points(pose, surface.vertices[used]) - centre, surface.normals[used] @ pose[:3, :3].T
-        self.weights, self.residual = shading.weights.astype(np.float32), shading.residual
+        self.shading = shading
         self.pose_columns = slice(column, column + 6)
         self.by_pose = (motion_rows(arms, normals) * POSE_STEP).astype(np.float32)
         self.by_moves = sparse.hstack([shading.by_surface[:, used], shading.by_cortex[:, used]], format="csc")
@@ -98,11 +98,11 @@ class _Term:
 
     def image(self, outward: np.ndarray, thicker: np.ndarray, step: np.ndarray) -> np.ndarray:
         moves = np.concatenate([outward + self.by_pose @ step[self.pose_columns], thicker])
-        return band_pass((self.by_moves @ moves).reshape(self.weights.shape))
+        return band_pass((self.by_moves @ moves).reshape(self.shading.weights.shape))
 
     def forces(self, image: np.ndarray) -> np.ndarray:
         """(2, used): outwards, and on the cortex."""
-        return (self.transposed @ band_pass(self.weights * image).ravel()).reshape(2, -1)
+        return (self.transposed @ band_pass(self.shading.weighted(image)).ravel()).reshape(2, -1)
 
 
 def _joint_step(state: BoneState, equations: NormalEquations, cortex: Cortex, shadings: list[Shading]) -> np.ndarray:
@@ -133,7 +133,7 @@ def _joint_step(state: BoneState, equations: NormalEquations, cortex: Cortex, sh
         return whitened + pulled_back([term.image(outward, thicker, step) for term in terms])
 
     gradient = np.concatenate([root.whitened(equations.gradient), -cortex.parameters])
-    gradient += pulled_back([term.residual for term in terms])
+    gradient += pulled_back([each.residual for each in shadings])
     operator = LinearOperator((len(gradient),) * 2, hessian_times, dtype=float)
     solution = cg(operator, gradient, rtol=0.02, maxiter=CONJUGATE_STEPS)[0]
     cortex.parameters += solution[own:].astype(np.float32)

@@ -9,6 +9,8 @@ from spssm.imaging.camera import nearest_point
 from spssm.imaging.study import Study, View
 
 FIELD_LIMITS_MM = (20, 2000)
+LEAST_DEPTH_MM = 200.0
+"""From source to bone. A mini C-arm has more millimetres than this, and no device has as many centimetres."""
 
 
 def central_ray(view: View) -> np.ndarray:
@@ -36,6 +38,10 @@ def checked_focus(study: Study) -> np.ndarray:
         depth = view.camera.depth(focus)
         if depth <= 0:
             raise InputError(f"view {number} looks away from the others: its projection must give a positive depth")
+        if depth < LEAST_DEPTH_MM:
+            raise InputError(
+                f"the source of view {number} would be {depth:.3g} mm from the bone: are the cameras in mm?"
+            )
         width = depth / view.camera.focal_px * max(view.size)
         if not FIELD_LIMITS_MM[0] < width < FIELD_LIMITS_MM[1]:
             raise InputError(f"view {number} would be {width:.3g} mm wide at the bone: are the cameras in mm?")
