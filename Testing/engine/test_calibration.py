@@ -69,21 +69,32 @@ def test_points_in_the_cage_triangulate_despite_hidden_beads_and_stray_metal(int
         assert np.linalg.norm(each.camera.source - truth.source) < 5 * each.deviations.source_mm
 
 
-def test_a_stray_ball_beside_a_hidden_bead_is_not_taken_for_it():
+@pytest.fixture(scope="module")
+def calibration():
+    """Of a cage whose third bead is a stray ball 1.3 mm from its place."""
     rng = np.random.default_rng(9)
     camera, beads = with_intensifier(c_arm(20, rng, SIZE), SIZE, rng), CAGE.copy()
     beads[2, 2] += 1.3
-    (calibration,), _ = calibrate([Shot("a", phantom_shot(camera, SIZE, beads, rng, hidden=0))], CAGE)
+    return calibrate([Shot("a", phantom_shot(camera, SIZE, beads, rng, hidden=0))], CAGE)[0][0]
+
+
+def test_a_stray_ball_beside_a_hidden_bead_is_not_taken_for_it(calibration):
     assert np.isnan(calibration.pixels[2]).all()
     assert calibration.rms_px < 0.15
 
 
-def test_only_a_calibration_of_the_same_image_is_replaced_unasked(tmp_path):
-    rng = np.random.default_rng(9)
-    (first,), _ = calibrate([Shot("a", phantom_shot(c_arm(20, rng, SIZE), SIZE, CAGE, rng))], CAGE)
-    other = replace(first, shot=Shot("a", first.shot.image + 1))
+def test_the_distortion_does_not_bend_to_meet_a_stray_ball():
+    rng, cradle, size = np.random.default_rng([16, True]), read_phantom("cradle"), (1024, 1024)
+    angle, level, _ = rng.uniform(-90, 0), rng.uniform(-170, 170), rng.random()
+    truth = with_intensifier(c_arm(angle, rng, size, (0, 0, level), mirrored=rng.random() < 0.5), size, rng)
+    (calibration,), _ = calibrate([Shot("a", phantom_shot(truth, size, cradle, rng, 2, noise=0.06))], cradle)
+    assert np.nanmax(np.abs(calibration.pixels - truth.project(cradle))) < 1
+
+
+def test_only_a_calibration_of_the_same_image_is_replaced_unasked(calibration, tmp_path):
+    other = replace(calibration, shot=Shot("a", calibration.shot.image + 1))
     for _ in range(2):
-        write_calibrations(tmp_path, [first])
+        write_calibrations(tmp_path, [calibration])
     with pytest.raises(InputError, match="of another image"):
         write_calibrations(tmp_path, [other])
     write_calibrations(tmp_path, [other], replace=True)

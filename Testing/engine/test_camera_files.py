@@ -118,6 +118,12 @@ def test_dlt_needs_its_pixel_origin_and_its_camera_named(tmp_path):
         read_camera(path, SIZE, Conventions(index=1))
 
 
+def test_a_mistyped_dlt_camera_does_not_give_its_index_to_the_next(tmp_path):
+    row = table([CAMERA.projection.ravel()[:11] / CAMERA.projection[2, 3]])
+    with pytest.raises(InputError, match="line 1: 'n/a"):
+        read_camera(saved(tmp_path, "n/a" + row * 3), SIZE, Conventions(index=0, dlt_origin="top-left-0"))
+
+
 def test_centimetres_are_caught_and_then_converted(tmp_path):
     path = saved(tmp_path, table(-CAMERA.projection * [10, 10, 10, 1]))
     with pytest.raises(InputError, match="--units"):

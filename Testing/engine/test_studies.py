@@ -93,6 +93,11 @@ def test_a_path_written_on_windows_is_found(file):
     assert read_study(file).views[0].size == (60, 40)
 
 
+def test_whole_numbers_may_have_a_point(file):
+    edit(file, lambda study: study["views"][1].update(moment=2.0, frame=0.0))
+    assert read_study(file).moments == [0, 2]
+
+
 def test_a_single_note_stays_one_sentence(file):
     edit(file, lambda study: study.update(notes="Left hip."))
     assert read_study(file).notes == ("Left hip.",)

@@ -1,5 +1,6 @@
 """Cameras from other programs: MayaCam 1.0 and 2.0, DLT, a plain matrix, RTK and Plastimatch."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -104,6 +105,8 @@ def write_mayacam(folder: Path | str, name: str, camera: Camera, image: np.ndarr
 def _tabled(rows: list[Row], size: tuple[int, int], conventions: Conventions) -> Camera:
     table = [np.array(row.values, float) for row in rows if None not in row.values]
     layout, units = [len(row) for row in table], conventions.units
+    # To pass over a row of DLT coefficients would give the next camera its index.
+    wide_rows = [row for row in rows if len(row.cells) >= 11]
     if layout in (MAYACAM_2, MAYACAM_2 + MAYACAM_2_LENS):
         projection = _mayacam_2(table, size)
     elif layout == MAYACAM_1:
@@ -114,17 +117,22 @@ def _tabled(rows: list[Row], size: tuple[int, int], conventions: Conventions) ->
     elif layout in ([4] * 3, [12], [1] * 12):
         projection = np.concatenate(table).reshape(3, 4)
         projection *= -1 if projection[2, 3] < 0 else 1
-    elif len(set(layout)) == 1 and 11 in (len(layout), layout[0]):
+    elif len(set(layout)) == 1 and 11 in (len(layout), layout[0]) and not any(map(_is_mistyped, wide_rows)):
         projection = _dlt(np.array(table).T if len(layout) == 11 else np.array(table), size, conventions)
     else:
         raise InputError(_why_unknown(rows, layout))
     return _in_mm(Camera(projection), size, units)
 
 
+def _is_mistyped(row: Row) -> bool:
+    """Unlike a title or a header, most of its cells start as numbers do."""
+    numeric = sum(bool(re.match(r"\W*\d", cell)) for cell in row.cells)
+    return None in row.values and numeric > len(row.cells) / 2 >= 1
+
+
 def _why_unknown(rows: list[Row], layout: list[int]) -> str:
-    for row in rows:
-        if None in row.values and sum(any(map(str.isdigit, cell)) for cell in row.cells) > len(row.cells) / 2 >= 1:
-            return f"line {row.line}: {row.cells[row.values.index(None)][:30]!r} is not a plain number"
+    if row := next(filter(_is_mistyped, rows), None):
+        return f"line {row.line}: {row.cells[row.values.index(None)][:30]!r} is not a plain number"
     return (
         f"its lines hold {', '.join(map(str, layout[:14])) or 'no'} numbers, which is not MayaCam 1.0 or 2.0, "
         "11 DLT coefficients, a 3×4 matrix or Plastimatch; "

@@ -64,7 +64,8 @@ def assemble_study(
     if all(filed) and any(source.intrinsics or source.typed != Acquisition() for source in sources):
         raise InputError("a camera file is complete: give no intrinsics, distances or angles with it")
 
-    open_run, notes = cache(Run), []
+    open_run = cache(Run)
+    notes: list[str] = []
     if paired:
         sources, notes = _paired(sources, open_run)
     choices = [open_run(source.path).choose(source.frames) for source in sources]

@@ -39,14 +39,16 @@ def read_study(path: Path | str) -> Study:
     check_version(content, STUDY_VERSION, f"study {path}")
     with _located(str(path)):
         _check_keys(content, STUDY_KEYS, VIEW_KEYS, "a view")
-        side, open_run = content["side"].strip().lower(), cache(Run)
+        side, open_run = str(content["side"]).strip().lower(), cache(Run)
         entries = dict(enumerate(content["views"], 1))
         check_view_count(len(entries))
         choices, views = {}, []
         for number, entry in entries.items():
             with _located(f"view {number}"):
                 _check_keys(entry, VIEW_KEYS, STUDY_KEYS, "the study as a whole")
-                frames = np.atleast_1d(entry["frame"]).tolist() if "frame" in entry else None
+                frames = (
+                    [_whole(each, "frame") for each in np.ravel(entry["frame"]).tolist()] if "frame" in entry else None
+                )
                 choices[number] = open_run(named_file(folder, entry["image"])).choose(frames)
                 choices[number].check_side(side)
         check_total_pixels(choices.values())
@@ -112,9 +114,6 @@ def ignored_region(shapes: list[Mapping[str, Any]], size: tuple[int, int], folde
 def _read_view(entry: dict[str, Any], choice: Choice, folder: Path, number: int) -> View:
     filed = read_camera(named_file(folder, entry["camera"]), choice.size).to_json() if "camera" in entry else {}
     camera = Camera.from_json(filed | entry)
-    moment = entry.get("moment", 0)
-    if not isinstance(moment, int):
-        raise InputError(f"'moment' must be a whole number, not {moment!r}")
 
     def polylines(lines: list[Any]) -> list[np.ndarray]:
         return [_numbers(line, (-1, 2), "an outline") for line in lines]
@@ -127,7 +126,7 @@ def _read_view(entry: dict[str, Any], choice: Choice, folder: Path, number: int)
         camera,
         # A file's name often names the patient.
         name=str(entry.get("name", f"view-{number}")),
-        moment=moment,
+        moment=_whole(entry.get("moment", 0), "moment"),
         masks=_per_bone(entry, "masks", lambda name: read_bone_mask(named_file(folder, name))),
         outlines=_per_bone(entry, "outlines", polylines),
         rough_outlines=_per_bone(entry, "rough_outlines", polylines),
@@ -167,6 +166,13 @@ def _write_opposite(source: Path, target: Path) -> str:
 
     write_surface(target, read_surface(source))
     return target.name
+
+
+def _whole(value: Any, key: str) -> int:
+    """Some programs write 2 as 2.0."""
+    if type(value) not in (int, float) or value % 1 != 0:
+        raise InputError(f"{key!r} must be a whole number, not {value!r:.20}")
+    return int(value)
 
 
 def _listed(texts: list[str] | str) -> tuple[str, ...]:

@@ -38,6 +38,8 @@ class Adjustment:
     noise_px: float
     """Per axis."""
     log_evidence: float
+    left_out_px: np.ndarray
+    """For each point, how far it would be missed by a fit to the others."""
 
 
 def adjust(
@@ -81,7 +83,11 @@ def adjust(
             widths[family] = np.clip(width, 1e-3 * problem.widths[family], 5 * problem.widths[family])
         if before - after < 0.02 and abs(noise / previous - 1) < 0.005:
             break
-    return Adjustment(problem.cameras(values), problem.deviations(values, covariance), float(noise), float(evidence))
+    slopes = weighted.T.reshape(len(residuals), 2, -1)
+    leverages = (jacobian @ covariance).reshape(slopes.shape) @ slopes.mT
+    left_out = np.linalg.norm(np.linalg.pinv(np.eye(2) - leverages) @ residuals[..., None], axis=(1, 2))
+    cameras, deviations = problem.cameras(values), problem.deviations(values, covariance)
+    return Adjustment(cameras, deviations, float(noise), float(evidence), left_out)
 
 
 class _Problem:

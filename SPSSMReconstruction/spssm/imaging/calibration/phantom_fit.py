@@ -23,6 +23,7 @@ SOURCE_DISTANCES_MM = (300, 5000)
 """The least is more than any device has in cm."""
 MAX_PLATE_SIGHTINGS = 30_000
 """Beads times shots, since the shots of a flat phantom are fitted together."""
+BEADS_FOR_DISTORTION = 20
 DECISIVE = 10.0
 """The log evidence by which one mirroring, or a distortion, must beat the other account."""
 
@@ -107,7 +108,7 @@ def calibrate(
 def _calibrate_solid(shot: Shot, beads: np.ndarray, pixels: np.ndarray, known: Intrinsics) -> Calibration:
     _check_count(shot, pixels, known)
     points, seen = beads[found(pixels)], pixels[found(pixels)]
-    distorted = len(seen) >= 20
+    distorted = len(seen) >= BEADS_FOR_DISTORTION
     fits = []
     for hand in (1, -1):
         start = _distant_start(points, seen, _first_matrix(known) * [hand, 1, 1])
@@ -145,6 +146,8 @@ def _settle(
     """Match again through the fitted cameras, keep the distortion only if the beads call for it, and check."""
     span = max(known.size)
     for _ in range(3):
+        if pose_known:
+            fit, matches = _without_impostor(fit, matches, beads, known)
         errors = [camera.project(beads) - pixels for camera, pixels in zip(fit.cameras, matches.values(), strict=True)]
         # The median ignores a stray spot taken for a hidden bead. A plate's shots share one distortion, so fit worse.
         usual = np.nanmedian(np.linalg.norm(errors, axis=2))
@@ -156,8 +159,7 @@ def _settle(
         for shot, pixels in renewed.items():
             _check_count(shot, pixels, known if pose_known else None)
         if not all(np.array_equal(renewed[shot], matches[shot], equal_nan=True) for shot in matches):
-            matches, (points, seen) = renewed, _observations(renewed, beads)
-            fit = adjust(fit.cameras, points, seen, known, distorted=sum(map(len, seen)) >= 20)
+            matches, fit = renewed, _refitted(fit, renewed, beads, known)
     plain = adjust(fit.cameras, *_observations(matches, beads), known, distorted=False)
     fit = fit if fit.log_evidence > plain.log_evidence + DECISIVE / 2 else plain
 
@@ -167,6 +169,23 @@ def _settle(
     ]
     _check(calibrations, fit.noise_px / span)
     return calibrations
+
+
+def _refitted(fit: Adjustment, matches: dict[Shot, np.ndarray], beads: np.ndarray, known: Intrinsics) -> Adjustment:
+    points, seen = _observations(matches, beads)
+    return adjust(fit.cameras, points, seen, known, distorted=sum(map(len, seen)) >= BEADS_FOR_DISTORTION)
+
+
+def _without_impostor(
+    fit: Adjustment, matches: dict[Shot, np.ndarray], beads: np.ndarray, known: Intrinsics
+) -> tuple[Adjustment, dict[Shot, np.ndarray]]:
+    """Where beads are few, the distortion bends to meet a stray spot. Only a fit to the others then misses it."""
+    ((shot, pixels),) = matches.items()
+    misses, worst = fit.left_out_px, np.flatnonzero(found(pixels))[fit.left_out_px.argmax()]
+    if len(misses) <= BEADS_FOR_DISTORTION or misses.max() < max(0.003 * max(known.size), 10 * np.median(misses)):
+        return fit, matches
+    others = {shot: np.where(np.arange(len(beads))[:, None] == worst, np.nan, pixels)}
+    return _refitted(fit, others, beads, known), others
 
 
 def _check_count(shot: Shot, pixels: np.ndarray, known: Intrinsics | None) -> None:

@@ -111,7 +111,7 @@ def residual_picture(calibration: Calibration | GridCalibration) -> np.ndarray:
 
 
 def _digest(shot: Shot) -> str:
-    return hashlib.sha256(np.ascontiguousarray(shot.image, "<f4")).hexdigest()
+    return hashlib.sha256(shot.image.astype("<f4").tobytes()).hexdigest()
 
 
 def _check_replaceable(folder: Path, shot: Shot, replace: bool) -> None:
