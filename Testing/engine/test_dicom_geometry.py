@@ -8,18 +8,10 @@ import pytest
 from spssm.errors import InputError
 from spssm.imaging.acquisition import FROM_TAGS, Acquisition, missing, rough_camera
 from spssm.imaging.study_assembly import acquisition_from_tags
-from support.fluoroscopy import item, write_dicom, write_xa, xa_camera
+from support.fluoroscopy import TAGS, item, write_dicom, write_xa, xa_camera
 
 SIZE = (64, 48)
 FRAME = np.arange(48 * 64).reshape(48, 64)
-TAGS = {
-    "DistanceSourceToDetector": 1000,
-    "DistanceSourceToPatient": 800,
-    "ImagerPixelSpacing": [0.5, 0.25],
-    "PositionerPrimaryAngle": 0,
-    "PositionerSecondaryAngle": 0,
-    "PatientOrientation": ["L", "F"],
-}
 
 
 def tagged_camera(folder, frame=0, **tags):

@@ -14,6 +14,7 @@ from spssm.imaging.study import View
 from spssm.imaging.study_files import read_study
 from spssm.rigid import transform_points, turn_about
 from support.fluoroscopy import (
+    TAGS,
     c_arm,
     item,
     phantom_shot,
@@ -27,14 +28,6 @@ from support.fluoroscopy import (
 
 SIZE = (64, 48)
 FRAME = np.arange(48 * 64).reshape(48, 64)
-TAGS = {
-    "DistanceSourceToDetector": 1000,
-    "DistanceSourceToPatient": 800,
-    "ImagerPixelSpacing": [0.5, 0.25],
-    "PositionerPrimaryAngle": 0,
-    "PositionerSecondaryAngle": 0,
-    "PatientOrientation": ["L", "F"],
-}
 MARKERS = np.array([[45, 5, 50], [-40, 20, 35], [10, -45, 20], [30, 35, -40], [-35, -25, -55], [-10, 45, -20.0]])
 
 

@@ -12,6 +12,16 @@ from spssm.imaging.dicom import write_dataset
 from spssm.imaging.distortion import field_disc, fit_distortion
 from spssm.rigid import unit
 
+TAGS = {
+    "DistanceSourceToDetector": 1000,
+    "DistanceSourceToPatient": 800,
+    "ImagerPixelSpacing": [0.5, 0.25],
+    "PositionerPrimaryAngle": 0,
+    "PositionerSecondaryAngle": 0,
+    "PatientOrientation": ["L", "F"],
+}
+"""All that a classic XA file needs for a camera."""
+
 
 def with_intensifier(camera, size, rng, pincushion=0.04, twist=0.015):
     """The camera behind an intensifier. The strengths are shifts at the rim, in radii of the field.
