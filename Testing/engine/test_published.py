@@ -13,7 +13,7 @@ from spssm.fitting.choices import bone_priors
 from spssm.fitting.evidence import study_evidence
 from spssm.fitting.methods import METHODS
 from spssm.fitting.published.boundaries import Curve, image_arcs, level_loops, matched
-from spssm.fitting.published.common import placed, sightings_of
+from spssm.fitting.published.common import placed
 from spssm.fitting.published.partitioned import OutlinedBone
 from spssm.fitting.published.similarity import Target, canny_lengths, sobel
 from spssm.fitting.published.two_phase import Evolution, two_phase_fit
@@ -84,7 +84,7 @@ def test_views_of_one_end_fit_that_end_and_leave_the_rest_smooth():
 
 def test_partial_outlines_in_either_direction_serve_as_masks_do():
     views = []
-    for sighting in sightings_of(mean_at_truth(knee()), "femur"):
+    for sighting in mean_at_truth(knee()).sightings("femur"):
         (arc,) = image_arcs(sighting)
         first, second = np.array_split(arc.pixels[::3], 2)
         views.append(replace(sighting.view.view, masks={}, outlines={"femur": [first[:-4], second[::-1]]}))
@@ -94,7 +94,7 @@ def test_partial_outlines_in_either_direction_serve_as_masks_do():
 
 def test_the_true_bone_matches_its_own_mask_point_for_point():
     fit, truth = mean_at_truth(knee()), knee().truth["femur"]
-    for sighting in sightings_of(fit, "femur"):
+    for sighting in fit.sightings("femur"):
         vertices, pixels = matched(fit, sighting, truth, np.zeros(len(truth.vertices)), image_arcs(sighting))
         misses = np.linalg.norm(sighting.view.camera.project(truth.vertices[vertices]) - pixels, axis=1)
         assert len(misses) > 100
@@ -106,13 +106,13 @@ def test_boundaries_and_drrs_follow_a_distorted_camera():
     shots = [replace(s, camera=with_intensifier(s.camera, s.size, rng)) for s in orthogonal_pair_shots((0, 0, 0))]
     fit = mean_at_truth(knee(), views=simulated_study({"femur": truth}, "right", shots, masks=True).views)
     assert error(METHODS["ssm"].run(fit, unwatched), truth, JOINT) < 1.2
-    assert Target(fit, sightings_of(fit, "femur")[0]).edge_score(truth) > 0.75
+    assert Target(fit(fit, "femur")[0]).edge_score(truth) > 0.75
 
 
 def test_outlines_that_are_too_short_are_refused_and_not_answered_with_the_mean_shape():
     views = [
         replace(sighting.view.view, masks={}, outlines={"femur": [image_arcs(sighting)[0].pixels[20:32]]})
-        for sighting in sightings_of(mean_at_truth(knee()), "femur")
+        for sighting in mean_at_truth(knee()).sightings("femur")
     ]
     with pytest.raises(InputError, match="too short"):
         METHODS["ssm"].run(mean_at_truth(knee(), views=views), unwatched)
@@ -145,7 +145,7 @@ def test_canny_keeps_strong_edges_with_their_lengths_and_drops_weak_ones():
 def test_a_similarity_is_highest_at_the_truth(similarity, polarity):
     views = [replace(view, image=polarity * view.image) for view in knee().study.views]
     fit = mean_at_truth(knee(), views=views)
-    target = Target(fit, sightings_of(fit, "femur")[0])
+    target = Target(fit(fit, "femur")[0])
     shifted = [knee().truth["femur"].transformed(make_pose(np.eye(3), (mm, 0, 0))) for mm in (-2, 0, 2)]
     left, true, right = (similarity(target, bone) for bone in shifted)
     assert true > max(left, right, 0.3) + 0.1

@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from spssm.errors import InputError
+from spssm.fitting.ends import ENDS
 from spssm.fitting.prior import ShapePrior, Spreads
-from spssm.fitting.templates import ENDS
 from spssm.imaging.study import Study
 from spssm.rigid import procrustes
 from spssm.shape.model import ShapeModel

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from spssm.fitting.ends import from_tip, towards
 from spssm.fitting.observation import Stage, observe
 from spssm.fitting.prior import ShapePrior
 from spssm.fitting.problem import Fit
@@ -26,8 +27,7 @@ class Reach:
 
 
 def least_fragment(prior: ShapePrior, fragment: str) -> np.ndarray:
-    heights = _outward(fragment) * prior.mean[:, 2]
-    return heights > heights.max() - LEAST_FRAGMENT_MM
+    return from_tip(prior.mean, fragment) < LEAST_FRAGMENT_MM
 
 
 def ring_at(prior: ShapePrior, height: float | np.floating) -> np.ndarray:
@@ -39,21 +39,21 @@ def fragment_reaches(fit: Fit, stage: Stage) -> dict[tuple[str, str], Reach]:
     """Follow each fragment's shaft from its end for as long as the images bear it out."""
     reaches = {}
     for bone, fragment in fit.fragments:
-        sightings = [each for each in fit.sightings() if (each.bone, each.placement.fragment) == (bone, fragment)]
+        sightings = [each for each in fit.sightings(bone) if each.placement.fragment == fragment]
         seen = [observe(fit, sighting, stage, whole=True) for sighting in sightings]
-        heights = _outward(fragment) * fit.bones[bone].prior.mean[:, 2]
+        heights = towards(fragment) * fit.bones[bone].prior.mean[:, 2]
         levels = np.concatenate([[heights.max() - 60], *(heights[each.contour.vertices] for each in seen)])
         gains = np.concatenate([[0], *(each.support - 0.4 for each in seen)]) * (levels < levels[0])
         order = np.argsort(-np.minimum(levels, levels[0]), kind="stable")
         level = min(levels[order][gains[order].cumsum().argmax()], levels[0])
         beyond = np.sum((levels < level) & (levels > level - 15))
-        reaches[bone, fragment] = Reach(float(_outward(fragment) * level), bool(beyond > 12))
+        reaches[bone, fragment] = Reach(float(towards(fragment) * level), bool(beyond > 12))
     return reaches
 
 
 def with_reaches(fit: Fit, reaches: dict[tuple[str, str], Reach]) -> Fit:
     fragments = {
-        (bone, fragment): _outward(fragment) * (fit.bones[bone].prior.mean[:, 2] - reach.height) > RAGGED_MM
+        (bone, fragment): towards(fragment) * (fit.bones[bone].prior.mean[:, 2] - reach.height) > RAGGED_MM
         for (bone, fragment), reach in reaches.items()
     }
     return replace(fit, fragments=fragments)
@@ -89,7 +89,3 @@ def displacement(proximal: np.ndarray, distal: np.ndarray, at: np.ndarray) -> di
         "shift_vector_mm": shift,
         "transform": distal @ np.linalg.inv(proximal),
     }
-
-
-def _outward(fragment: str) -> int:
-    return 1 if fragment == "proximal" else -1

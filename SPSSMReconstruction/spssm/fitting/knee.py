@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.spatial import KDTree
 
+from spssm.fitting.ends import from_tip
 from spssm.fitting.problem import Fit
 from spssm.fitting.solver import Placement, Pulls
 from spssm.rigid import make_pose, transform_points, turn_about
@@ -18,13 +19,13 @@ CLEARANCE_MM = 0.3
 
 def knee_centre(model: ShapeModel) -> np.ndarray:
     """About where the axis of flexion crosses the middle of the knee, in the model's frame."""
-    points, up = model.mean.vertices, 1 if model.bone == "tibia" else -1
-    heights = up * points[:, 2]
-    near = points[heights > heights.max() - 35]
-    middle = (near.min(axis=0) + near.max(axis=0)) / 2
+    points = model.mean.vertices
+    near = points[from_tip(points, KNEE_ENDS[str(model.bone)]) < 35]
+    low, high = near.min(axis=0), near.max(axis=0)
+    middle = (low + high) / 2
     if model.bone == "tibia":
-        return np.array([middle[0], middle[1] + 3, heights.max() + CONDYLE_RADIUS_MM - 2])
-    return np.array([middle[0], near[:, 1].max() - CONDYLE_RADIUS_MM - 3, CONDYLE_RADIUS_MM - heights.max()])
+        return np.array([middle[0], middle[1] + 3, high[2] + CONDYLE_RADIUS_MM - 2])
+    return np.array([middle[0], high[1] - CONDYLE_RADIUS_MM - 3, low[2] + CONDYLE_RADIUS_MM])
 
 
 def across_the_knee(known: ShapeModel, pose: np.ndarray, sought: ShapeModel) -> np.ndarray:
@@ -54,8 +55,8 @@ def separation_pulls(fit: Fit) -> list[tuple[str, Pulls]]:
     pulls = []
     for upper, lower in _knees(fit):
         femur, tibia = fit.bones["femur"], fit.bones["tibia"]
-        condyles = np.flatnonzero(femur.prior.mean[:, 2] < femur.prior.mean[:, 2].min() + 55)
-        plateau = np.flatnonzero(tibia.prior.mean[:, 2] > tibia.prior.mean[:, 2].max() - 25)
+        condyles = np.flatnonzero(from_tip(femur.prior.mean, "distal") < 55)
+        plateau = np.flatnonzero(from_tip(tibia.prior.mean, "proximal") < 25)
         tibia_pose = tibia.poses[lower]
         points = transform_points(np.linalg.inv(tibia_pose) @ femur.poses[upper], femur.surface.vertices[condyles])
         distances, nearest = KDTree(tibia.surface.vertices[plateau]).query(points, distance_upper_bound=5.0)

@@ -12,6 +12,9 @@ from spssm.fitting.refinement import ALIGNING, CONCLUDING, POLISHING, SHAPING, a
 from spssm.fitting.shading_fit import shaded
 from spssm.fitting.solver import Pulls
 
+SHADING_COST = 4
+"""A step with shading takes about as long as this many without."""
+
 Watcher = Callable[[float, Fit], None]
 """Called as a method goes, with the fraction done and the fit so far."""
 
@@ -29,16 +32,16 @@ class Method:
 
 def bayesian_fit(fit: Fit, watch: Watcher) -> Fit:
     steps = _shading_steps(fit)
-    stages = (*ALIGNING * (2 if fit.fragments or fit.corrections else 1), SHAPING, *[CONCLUDING] * (0 if steps else 2))
+    stages = (*ALIGNING * (2 if fit.fragments or fit.corrections else 1), SHAPING)
+    work = len(stages) + SHADING_COST * steps
     for done, stage in enumerate(stages, 1):
         reaches = fragment_reaches(fit, stage)
         fit = with_reaches(fit, reaches)
         fit = advanced(fit, stage, break_pulls(fit, reaches))
-        watch(done / (len(stages) + 4 * steps), fit)
-    polishing = shaded(fit, steps, partial(_pulls, stage=POLISHING)) if steps else ()
-    for done, fit in enumerate(polishing, 1):
-        watch((len(stages) + 4 * done) / (len(stages) + 4 * steps), fit)
-    return fit.with_posteriors(_pulls(fit, CONCLUDING))
+        watch(done / work, fit)
+    for done, polished in enumerate(shaded(fit, steps, partial(_pulls, stage=POLISHING)), 1):
+        watch((len(stages) + SHADING_COST * done) / work, polished)
+    return polished.with_posteriors(_pulls(polished, CONCLUDING))
 
 
 def _pulls(fit: Fit, stage: Stage) -> list[tuple[str, Pulls]]:
@@ -46,13 +49,9 @@ def _pulls(fit: Fit, stage: Stage) -> list[tuple[str, Pulls]]:
 
 
 def _shading_steps(fit: Fit) -> int:
-    """The tibia has hollows that no contour shows. More views let shading carve them, which takes more steps.
-
-    A femur that is masked in every view gains too little to be worth the time.
-    """
-    if "tibia" in fit.bones:
-        return 5 if len(fit.views) == 2 else 6
-    return 0 if all(sighting.bone in sighting.view.coverage for sighting in fit.sightings()) else 4
+    """The tibia has hollows that no contour shows, which take longer to carve. Masks leave less to be found."""
+    masked = all(sighting.bone in sighting.view.coverage for sighting in fit.sightings())
+    return 6 if "tibia" in fit.bones else 3 if masked else 5
 
 
 def _outline_fit(fit: Fit, watch: Watcher, partitioned: bool) -> Fit:

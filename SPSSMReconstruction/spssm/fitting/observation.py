@@ -98,7 +98,8 @@ def observe(fit: Fit, sighting: Sighting, stage: Stage, whole: bool = False) -> 
         follow(view.rough[bone], ROUGH_MM * (0.5 if stage.detail == COARSE else 1))
     if left_to_image.any():
         rows = np.flatnonzero(left_to_image)
-        edges = find_edges(view.coarse if stage.spread_mm > 2.2 else view.fine, contour[rows], stage.spread_mm)
+        field, in_socket = view.coarse if stage.spread_mm > 2.2 else view.fine, fit.bones[bone].prior.in_socket
+        edges = find_edges(field, contour[rows], stage.spread_mm, in_socket[contour.vertices[rows]])
         weights = edges.confidence * stage.noise_mm**-2 / (1 + (edges.offsets / stage.spread_mm) ** 2)
         found = edges.confidence > 0.05
         pull(rows[found], edges.offsets[found], weights[found])

@@ -110,6 +110,14 @@ class ShapePrior:
         radii = [np.linalg.norm(part - part.mean(axis=0), axis=1).max() if len(part) else np.inf for part in carried]
         return [joint for joint, radius in zip(self.joints, radii, strict=True) if radius < SMALL_RADIUS_MM]
 
+    @cached_property
+    def in_socket(self) -> np.ndarray:
+        """(V,): the femoral head, whatever the partition."""
+        if "head_centre" not in self.model.landmarks:
+            return np.zeros(len(self.mean), bool)
+        distances = np.linalg.norm(self.mean - self.model.landmark("head_centre", self.mean), axis=1)
+        return distances < 1.12 * distances[self.model.landmarks["head_centre"]].mean()
+
     def mirrored(self) -> "ShapePrior":
         model = self.model.for_side("left" if self.model.side == "right" else "right")
         return ShapePrior(model, replace(self.partition, surface=model.mean), self.spreads)

@@ -61,10 +61,11 @@ class Fit:
         correction = self.corrections.get(view.index)
         return view.camera.transformed(correction.motion) if correction else view.camera
 
-    def sightings(self) -> Iterator[Sighting]:
+    def sightings(self, only: str | None = None) -> Iterator[Sighting]:
+        """Of every bone, or of `only` one."""
         for view in self.views:
-            for bone, state in self.bones.items():
-                for placement in state.poses:
+            for bone in [only] if only else self.bones:
+                for placement in self.bones[bone].poses:
                     if placement.moment == view.view.moment and view.view.shows(bone, placement.fragment):
                         yield Sighting(view, bone, placement)
 
@@ -78,6 +79,16 @@ class Fit:
         elif named:
             shown = np.isin(partition.names, named)[partition.labels]
         return shown & state.prior.anatomy
+
+    def times_seen(self, bone: str) -> np.ndarray:
+        """(V,): how many views have each vertex in their usable field."""
+        state = self.bones[bone]
+        seen = np.zeros(len(state.prior.mean), int)
+        for sighting in self.sightings(bone):
+            camera, usable = self.camera(sighting.view), sighting.view.usable_for(bone)
+            points = transform_points(state.poses[sighting.placement], state.surface.vertices)
+            seen += self.shown(sighting) & usable.nearest(camera.project(points)) & (camera.depth(points) > 0)
+        return seen
 
     def full_contour(self, sighting: Sighting) -> Contour:
         state = self.bones[sighting.bone]

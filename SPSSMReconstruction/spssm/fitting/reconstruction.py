@@ -5,8 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
 from spssm.fitting.choices import ModelChoice, PartitionChoice, bone_priors
 from spssm.fitting.evidence import study_evidence
 from spssm.fitting.fractures import fragment_reaches, ring_at
@@ -21,7 +19,6 @@ from spssm.fitting.verdict import DEFAULT_LIMITS, PUBLISHED_LIMITS, judge
 from spssm.imaging.study import Study
 from spssm.imaging.study_files import read_study
 from spssm.progress import Progress, silent
-from spssm.rigid import transform_points
 from spssm.shape.partition import Partition
 
 PUBLISHED_NOTE = (
@@ -83,12 +80,6 @@ def reconstruct(
 def _bone_result(study: Study, fit: Fit, bone: str, partitioned: bool) -> BoneResult:
     state = fit.bones[bone]
     shape = state.surface.with_vertices(state.surface.vertices.astype(float))
-    seen = np.zeros(len(shape.vertices), int)
-    for sighting in fit.sightings():
-        if sighting.bone == bone:
-            camera, usable = fit.camera(sighting.view), sighting.view.usable_for(bone)
-            points = transform_points(state.poses[sighting.placement], shape.vertices)
-            seen += fit.shown(sighting) & usable.nearest(camera.project(points)) & (camera.depth(points) > 0)
     breaks = {
         fragment: float(shape.vertices[ring_at(state.prior, reach.height), 2].mean())
         for (name, fragment), reach in fragment_reaches(fit, JUDGING).items()
@@ -97,4 +88,4 @@ def _bone_result(study: Study, fit: Fit, bone: str, partitioned: bool) -> BoneRe
     restored_from = ("the mirrored opposite leg" if bone in study.opposite else "the population") if breaks else None
     poses = dict(sorted(state.poses.items(), key=lambda item: (item[0].moment, item[0].fragment == "distal")))
     partition = state.prior.partition if partitioned else Partition.whole(state.prior.model.mean)
-    return BoneResult(state.prior.model, partition, shape, poses, seen, breaks, restored_from, fit.posteriors.get(bone))
+    return BoneResult(state.prior.model, partition, shape, poses, fit.times_seen(bone), breaks, restored_from, fit.posteriors.get(bone))

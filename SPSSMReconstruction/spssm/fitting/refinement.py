@@ -29,8 +29,7 @@ def all_pulls(fit: Fit, stage: Stage) -> list[tuple[str, Pulls]]:
     pulls = [(seen.sighting.bone, pull) for seen in observe_all(fit, stage) for pull in seen.pulls]
     if stage.detail < FINE:
         for bone, state in fit.bones.items():
-            sightings = (sighting for sighting in fit.sightings() if sighting.bone == bone)
-            pulls += map(fit.anchor_pulls, landmark_anchors(state.prior.model, sightings))
+            pulls += map(fit.anchor_pulls, landmark_anchors(state.prior.model, fit.sightings(bone)))
     if stage.detail > COARSE:
         pulls += separation_pulls(fit)
     return pulls

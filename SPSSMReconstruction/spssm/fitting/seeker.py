@@ -5,6 +5,7 @@ from itertools import product
 
 import numpy as np
 
+from spssm.fitting.ends import ENDS
 from spssm.fitting.evidence import ViewEvidence
 from spssm.fitting.landmarks import LANDMARK_MM, landmark_anchors, landmark_misses
 from spssm.fitting.prior import ShapePrior
@@ -13,7 +14,7 @@ from spssm.fitting.refinement import TRIAL, refined
 from spssm.fitting.search import seeded, swept
 from spssm.fitting.segment_search import with_segments_found
 from spssm.fitting.solver import Placement
-from spssm.fitting.templates import ENDS, Candidate, EndTemplate
+from spssm.fitting.templates import Candidate, EndTemplate
 from spssm.fitting.trial import Trial, ranked, unfitted
 from spssm.rigid import make_pose, transform_points, unit
 from spssm.shape.surface import spread_points

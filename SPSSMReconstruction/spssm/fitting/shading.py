@@ -11,6 +11,7 @@ from functools import cached_property, lru_cache, partial
 import numpy as np
 from scipy import ndimage, sparse
 
+from spssm.fitting.canvas import Canvas
 from spssm.fitting.problem import Fit, Sighting
 from spssm.imaging.camera import Camera
 from spssm.imaging.mesh_projector import thickness
@@ -18,9 +19,7 @@ from spssm.shape.surface import Surface
 
 CELL_MM = 1.0
 MARGIN_MM = 6.0
-SIZE_STEP = 8
-"""Patches come in few sizes, so that they share their filters."""
-BAND_CELLS = (1.0, 1.6)
+BAND_CELLS = (1.0, 2.0)
 """The band-pass keeps what the first of these Gaussians leaves and a second one then removes."""
 GAIN_CELLS = 20.0
 """Gains vary over about this distance."""
@@ -97,15 +96,13 @@ def cut_patch(fit: Fit, sighting: Sighting) -> Patch | None:
     if len(contour) < 30:
         return None
     cell = CELL_MM * camera.focal_px / np.median(camera.depth(contour.points))
-    pixels = camera.undistort(contour.pixels) / cell
-    low, high = pixels.min(axis=0) - MARGIN_MM / CELL_MM, pixels.max(axis=0) + MARGIN_MM / CELL_MM
-    grid = Camera(np.array([[1 / cell, 0, -low[0]], [0, 1 / cell, -low[1]], [0, 0, 1]]) @ camera.projection)
-    stored = camera.distort((_halves(SIZE_STEP * np.ceil((high - low) / SIZE_STEP).astype(int)) + low) * cell)
+    canvas = Canvas.over(camera.undistort(contour.pixels), camera, cell, MARGIN_MM / CELL_MM)
+    stored = camera.distort(canvas.pixels(_halves(canvas.size)))
     cells = view.image.cells(stored)
     grey = ndimage.map_coordinates(view.image.values, (cells[..., 1], cells[..., 0]), order=1, mode="nearest")
     usable = ndimage.minimum_filter(view.usable_for(sighting.bone).nearest(stored[::2, ::2]), 11, mode="constant")
     grey = _paired(grey) * view.polarity
-    return Patch(sighting, grid, band_pass(grey - grey.mean()), usable)
+    return Patch(sighting, canvas.camera, band_pass(grey - grey.mean()), usable)
 
 
 def linearised(patch: Patch, own: Shell, others: list[Shell], shown: np.ndarray) -> Shading | None:
@@ -176,7 +173,7 @@ def _gaussian(length: int, cells: float) -> np.ndarray:
     return ndimage.gaussian_filter1d(np.eye(length, dtype=np.float32), cells, mode="constant", truncate=2.75)
 
 
-def _halves(size: np.ndarray) -> np.ndarray:
+def _halves(size: tuple[int, int]) -> np.ndarray:
     """(2H, 2W, 2): the centres of each cell's four quarters."""
     return np.stack(np.meshgrid(*(np.arange(2 * length) / 2 - 0.25 for length in size)), axis=-1)
 

@@ -176,7 +176,7 @@ def normal_equations(
         seen = [pull.points for pull in pulls if pull.placement == placement]
         centres[placement] = np.concatenate(seen).mean(axis=0) if seen else pose[:3, 3]
     rows = design_rows(state, pulls, centres, corrections)
-    kept = rows.any(axis=0)
+    kept = np.count_nonzero(rows, axis=0) > 0
     kept[count:] = True
     touched = np.flatnonzero(kept[:own])
     gram, size = _gram(rows, kept), len(touched)

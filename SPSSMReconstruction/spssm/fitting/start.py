@@ -7,6 +7,7 @@ from itertools import product
 import numpy as np
 
 from spssm.errors import InputError
+from spssm.fitting.ends import ENDS
 from spssm.fitting.evidence import ViewEvidence
 from spssm.fitting.knee import KNEE_ENDS, across_the_knee, knee_centre
 from spssm.fitting.landmarks import landmark_poses
@@ -15,7 +16,6 @@ from spssm.fitting.prior import ShapePrior
 from spssm.fitting.problem import Anchor, Fit
 from spssm.fitting.seeker import Seeker
 from spssm.fitting.solver import Placement
-from spssm.fitting.templates import ENDS
 from spssm.fitting.trial import Trial, ranked, unfitted
 from spssm.imaging.study import Study
 from spssm.rigid import transform_points, unit
@@ -92,7 +92,9 @@ def _one_knee(seekers: Sequence[Seeker], trials: Sequence[list[Trial]]) -> list[
         poses = [knee_pose(which, trial) for which, trial in enumerate(pair)]
         centres = [transform_points(pose, knee_centre(s.prior.model)) for pose, s in zip(poses, seekers, strict=True)]
         across = unit(poses[0][:3, 0]) @ unit(poses[1][:3, 0])
-        return bool(np.linalg.norm(centres[0] - centres[1]) < KNEE_GAP_MM and across > 0.6)
+        # A tibia that has shrunk onto the fibula also lies at the knee.
+        smaller, larger = sorted(np.linalg.norm(pose[:3, 0]) for pose in poses)
+        return bool(np.linalg.norm(centres[0] - centres[1]) < KNEE_GAP_MM and across > 0.6 and smaller > 0.7 * larger)
 
     if all(trials) and meet([options[0] for options in trials]) and not any(each[0].is_doubtful for each in trials):
         return list(trials)

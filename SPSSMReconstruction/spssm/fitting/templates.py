@@ -10,15 +10,13 @@ from scipy.spatial.transform import Rotation
 
 from spssm.fitting.contours import grazing_edges
 from spssm.fitting.edges import as_complex
+from spssm.fitting.ends import KNOB_MM, from_tip, towards
 from spssm.fitting.evidence import ViewEvidence
 from spssm.fitting.shafts import Axis, direction_index
 from spssm.rigid import make_pose, transform_points, turn_about, unit
 from spssm.shape.model import ShapeModel
 
-ENDS = ("proximal", "distal")
 TEMPLATE_MM = 150.0
-KNOB_MM = 70.0
-"""The part of an end that is not shaft, which must be in view."""
 SAMPLES = 96
 TURNS = 16
 SLIDES_MM = np.arange(50.0, 300.0, 4.0)
@@ -28,9 +26,7 @@ LOOSE, TIGHT = range(2)
 class EndTemplate:
     def __init__(self, bone: str, model: ShapeModel, end: str) -> None:
         self.bone, self.model, self.end = bone, model, end
-        self.up = 1.0 if end == "proximal" else -1.0
-        heights = self.up * model.mean.vertices[:, 2]
-        self.from_tip = heights.max() - heights
+        self.from_tip = from_tip(model.mean.vertices, end)
         member = self.from_tip < TEMPLATE_MM
         member[model.cap] = False
         self.vertices = np.flatnonzero(member)
@@ -65,8 +61,8 @@ class EndTemplate:
         stops = np.arange(60.0, max(self.from_tip.max() - 60, 70) + 1, 10)
         line = np.array([points[np.abs(self.from_tip - stop) < 12].mean(axis=0) for stop in stops])
         reaches = np.column_stack([np.interp(SLIDES_MM + side, stops, c) for side in (-30, 0, 40) for c in line.T])
-        for slide, (towards, middle, away) in zip(SLIDES_MM, reaches.reshape(-1, 3, 3), strict=True):
-            z = unit(towards - away + (0, 0, self.up))
+        for slide, (nearer, middle, further) in zip(SLIDES_MM, reaches.reshape(-1, 3, 3), strict=True):
+            z = unit(nearer - further + (0, 0, towards(self.end)))
             middle = middle + z * (np.clip(slide, stops[0], stops[-1]) - slide)
             y = unit(np.cross(z, (1, 0, 0)))
             rotation = np.array([np.cross(y, z), y, z])

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from spssm.fitting.ends import ENDS, KNOB_MM, from_tip
 from spssm.fitting.evidence import ViewEvidence
 from spssm.fitting.fractures import least_fragment
 from spssm.fitting.observation import Observation, observe_all
@@ -13,13 +14,11 @@ from spssm.fitting.prior import COARSE, ShapePrior
 from spssm.fitting.problem import Fit
 from spssm.fitting.refinement import JUDGING
 from spssm.fitting.solver import BoneState, Placement
-from spssm.fitting.templates import ENDS, KNOB_MM, EndTemplate
+from spssm.fitting.templates import EndTemplate
 from spssm.rigid import procrustes
 
 STRAIN_WEIGHT = 0.3
 USUAL_STRAIN_PER_END = 22.0
-STRAIN_PER_VIEW = 7.0
-CLEAR_SUPPORT = 0.72
 USUAL_SUPPORT = 0.42
 LEAST_POINTS = 20
 """Fewer contour points than this say nothing about a segment."""
@@ -53,10 +52,8 @@ class Trial:
     def is_doubtful(self) -> bool:
         """Whether a longer search is worth its time."""
         supports = [share for seen in self.observations for share in segment_supports(self.state, seen).values()]
-        usual = USUAL_STRAIN_PER_END * len(self.end_scores) + STRAIN_PER_VIEW * len(self.observations)
-        strained = self.state.strain > usual
-        unclear = min(self.end_scores.values(), default=0) < CLEAR_SUPPORT
-        return (strained and unclear) or min(supports, default=0) < USUAL_SUPPORT
+        strained = is_strained(self.state, self.observations, strain_per_view=7.0, clear_support=0.72)
+        return strained or min(supports, default=0) < USUAL_SUPPORT
 
     def end_pose(self, template: EndTemplate) -> np.ndarray:
         """The similarity that lays the template's knob on this fit."""
@@ -81,8 +78,7 @@ def segment_supports(state: BoneState, seen: Observation) -> dict[str, float]:
 
 def end_vertices(state: BoneState, end: str) -> np.ndarray:
     """(V,): the knob of one end."""
-    heights = state.prior.mean[:, 2] * (1 if end == "proximal" else -1)
-    return heights > heights.max() - KNOB_MM - 20
+    return from_tip(state.prior.mean, end) < KNOB_MM + 20
 
 
 def end_scores(state: BoneState, observations: Sequence[Observation]) -> dict[str, float]:
@@ -94,6 +90,15 @@ def end_scores(state: BoneState, observations: Sequence[Observation]) -> dict[st
         if len(support) >= 3 * LEAST_POINTS:
             scores[end] = float(support.mean())
     return scores
+
+
+def is_strained(
+    state: BoneState, observations: Sequence[Observation], strain_per_view: float, clear_support: float
+) -> bool:
+    """Whether the shape is unusual, and an end is not clearly borne out. More views draw out more that is unusual."""
+    scores = end_scores(state, observations)
+    usual = USUAL_STRAIN_PER_END * len(scores) + strain_per_view * len(observations)
+    return state.strain > usual and min(scores.values(), default=0) < clear_support
 
 
 def unfitted(

@@ -6,23 +6,18 @@ from itertools import combinations
 
 import numpy as np
 
+from spssm.fitting.ends import ENDS
 from spssm.fitting.knee import knee_gap
 from spssm.fitting.observation import Observation, observe_all
 from spssm.fitting.problem import Fit
 from spssm.fitting.refinement import JUDGING
 from spssm.fitting.result import Residual, ViewResult
 from spssm.fitting.solver import BoneState
-from spssm.fitting.templates import ENDS
-from spssm.fitting.trial import LEAST_POINTS, end_scores, end_vertices
+from spssm.fitting.trial import LEAST_POINTS, end_vertices, is_strained
 from spssm.rigid import transform_points, unit
 
 LEAST_ANGLE_DEG = 12.0
 CLEAR_STRENGTH = 6.0
-CLEAR_SUPPORT = 0.8
-"""An end that is borne out this well is believed however unusual its shape."""
-MOST_STRAIN_PER_END = 22.0
-STRAIN_PER_VIEW = 4.0
-"""More views draw out more of what is unusual in any bone."""
 MOST_KNEE_GAP_MM = 35.0
 CAUSES = "the wrong bone is named, a camera is wrong, or the fit locked on to another structure; landmarks may help"
 
@@ -87,9 +82,7 @@ def _view_reasons(state: BoneState, seen: Observation, limits: Limits) -> Iterat
 
 
 def _shape_reasons(bone: str, state: BoneState, observations: Sequence[Observation]) -> Iterator[str]:
-    scores = end_scores(state, observations)
-    usual = MOST_STRAIN_PER_END * len(scores) + STRAIN_PER_VIEW * len(observations)
-    if scores and state.strain > usual and min(scores.values()) < CLEAR_SUPPORT:
+    if is_strained(state, observations, strain_per_view=4.0, clear_support=0.8):
         yield f"the fitted shape is unlike a {bone}, and the edges do not clearly bear it out"
 
 

@@ -11,7 +11,7 @@ from vtkmodules.vtkFiltersCore import vtkFlyingEdges2D, vtkStripper
 
 from spssm.fitting.contours import facing_source, grazing_edges
 from spssm.fitting.problem import Fit, Sighting
-from spssm.fitting.published.common import Canvas
+from spssm.fitting.published.common import canvas_round
 from spssm.imaging.mesh_projector import thickness
 from spssm.shape.surface import Surface
 
@@ -86,7 +86,7 @@ def matched(
     An arc is cut where it passes from one segment (`labels`) to the next. Each piece's ends go to the nearest points of
     the model's boundary, and between them, equal shares of the two lengths correspond.
     """
-    canvas = Canvas.round(bone.vertices, fit, sighting, CELL_MM, BEYOND_IMAGE_MM)
+    canvas = canvas_round(bone.vertices, fit, sighting, CELL_MM, BEYOND_IMAGE_MM)
     loops = level_loops(thickness(bone, canvas.camera, canvas.size) > 0)
     pairs = [(np.zeros(0, int), np.zeros((0, 2)))]
     if not loops:

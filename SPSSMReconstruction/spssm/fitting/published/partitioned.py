@@ -9,7 +9,7 @@ from scipy.optimize import lsq_linear
 from spssm.errors import InputError
 from spssm.fitting.problem import Fit
 from spssm.fitting.published.boundaries import image_arcs, matched
-from spssm.fitting.published.common import COEFFICIENT_LIMIT, sightings_of, starting_pose, with_bone
+from spssm.fitting.published.common import COEFFICIENT_LIMIT, starting_pose, with_bone
 from spssm.imaging.camera import Camera
 from spssm.rigid import procrustes, transform_points
 from spssm.shape.deformation import unfolded
@@ -90,7 +90,7 @@ class OutlinedBone:
 
     def __init__(self, fit: Fit, bone: str) -> None:
         self.fit, self.bone, self.model = fit, bone, fit.bones[bone].prior.model
-        arcs = ((sighting, image_arcs(sighting)) for sighting in sightings_of(fit, bone))
+        arcs = ((sighting, image_arcs(sighting)) for sighting in fit.sightings(bone))
         self.arcs = [(sighting, found) for sighting, found in arcs if found]
 
     def whole(self) -> Piece:

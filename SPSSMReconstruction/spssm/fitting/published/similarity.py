@@ -6,7 +6,7 @@ from scipy.spatial import KDTree
 
 from spssm.fitting.gradients import Raster, reduced
 from spssm.fitting.problem import Fit, Sighting
-from spssm.fitting.published.common import Canvas, placed
+from spssm.fitting.published.common import canvas_round, placed
 from spssm.imaging.mesh_projector import thickness
 from spssm.shape.surface import Surface
 
@@ -50,7 +50,7 @@ class Target:
         view, points = sighting.view, placed(fit.bones[sighting.bone])
         camera, shown = fit.camera(view), fit.shown(sighting)
         in_field = shown & view.usable.nearest(camera.project(points))
-        self.canvas = Canvas.round(points[in_field] if in_field.any() else points, fit, sighting, CELL_MM, MARGIN_MM)
+        self.canvas = canvas_round(points[in_field] if in_field.any() else points, fit, sighting, CELL_MM, MARGIN_MM)
         pixels = camera.distort(self.canvas.pixels(np.indices(self.canvas.size, float).T))
 
         def resampled(raster: Raster) -> np.ndarray:

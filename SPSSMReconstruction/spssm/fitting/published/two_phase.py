@@ -8,15 +8,7 @@ import numpy as np
 from scipy.optimize import OptimizeResult, differential_evolution
 
 from spssm.fitting.problem import Fit
-from spssm.fitting.published.common import (
-    COEFFICIENT_LIMIT,
-    end_weights,
-    placed,
-    seen_vertices,
-    sightings_of,
-    starting_pose,
-    with_bone,
-)
+from spssm.fitting.published.common import COEFFICIENT_LIMIT, end_weights, placed, starting_pose, with_bone
 from spssm.fitting.published.limits import TWO_PHASE_MODES
 from spssm.fitting.published.similarity import Target
 from spssm.rigid import procrustes, transform_points, turn_about
@@ -83,8 +75,8 @@ class ImagedBone:
 
     def __init__(self, fit: Fit, bone: str) -> None:
         model, self.pose = fit.bones[bone].prior.model, starting_pose(fit, bone, scale=False)
-        self.targets = [Target(fit, sighting) for sighting in sightings_of(fit, bone)]
-        self.mean, self.seen = model.mean.vertices, np.flatnonzero(seen_vertices(fit, bone))[::5]
+        self.targets = [Target(fit, sighting) for sighting in fit.sightings(bone)]
+        self.mean, self.seen = model.mean.vertices, np.flatnonzero(fit.times_seen(bone))[::5]
         self.weights = end_weights(model.mean)[self.seen]
         self.centre = transform_points(self.pose, self.mean[self.seen].mean(axis=0))
         modes, part = model.modes * model.deviations[:, None, None], self.mean[self.seen]
