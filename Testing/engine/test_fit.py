@@ -243,6 +243,7 @@ def test_an_end_in_one_view_alone_is_not_trusted(femur):
         (lambda views: [views[0], replace(views[1], moment=1)], "no moment has two views"),
         (lambda views: [views[0], replace(views[1], camera=Camera(-views[1].camera.projection))], "positive depth"),
         (lambda views: [replace(v, camera=v.camera.transformed(np.diag([1e-3] * 3 + [1]))) for v in views], "in mm"),
+        (lambda views: [replace(v, camera=v.camera.transformed(np.diag([0.1] * 3 + [1]))) for v in views], "in mm"),
         (lambda views: [views[0], replace(views[1], ignored=views[1].image >= 0)], "all of view 2 is ignored"),
         (
             lambda views: [views[0], replace(views[1], landmarks={"femur": {"elbow": np.ones(2)}})],

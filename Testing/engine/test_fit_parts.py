@@ -11,7 +11,8 @@ from spssm.fitting.edges import find_edges
 from spssm.fitting.exposed import exposed_field
 from spssm.fitting.gradients import Raster, edge_field, reduced
 from spssm.fitting.outlines import mask_outline
-from spssm.fitting.prior import FINE, ShapePrior, Spreads
+from spssm.fitting.prior import FINE, MEDIUM, ShapePrior, Spreads
+from spssm.fitting.solver import BoneState, Placement, Pulls, design_rows, normal_equations
 from spssm.imaging.camera import look_at
 from spssm.imaging.mesh_projector import thickness
 from spssm.rigid import procrustes, transform_points, unit
@@ -80,6 +81,31 @@ def test_edges_give_the_distance_to_a_noisy_ball(radius):
     edges = find_edges(field, occluding_contour(ball(20.0), np.eye(4), CAMERA), 1.5)
     assert np.median(edges.offsets) == pytest.approx(radius - 20, abs=0.25)
     assert np.median(edges.confidence) > 0.8
+
+
+def test_of_two_nested_edges_a_head_takes_the_inner_one():
+    def shell(radius, depth):
+        return thickness(ball(radius), CAMERA, SIZE) - thickness(ball(radius - depth), CAMERA, SIZE)
+
+    image = (shell(18, 1.0) + shell(23, 1.5) + np.random.default_rng(0).normal(0, 0.5, SIZE[::-1])).astype("f4")
+    field = Raster(edge_field(image, np.ones(image.shape, bool), 0.4, 0.4), np.ones(2))
+    contour = occluding_contour(ball(21.0), np.eye(4), CAMERA)
+    assert np.median(find_edges(field, contour, 2.0).offsets) == pytest.approx(2, abs=0.5)
+    assert np.median(find_edges(field, contour, 2.0, np.ones(len(contour), bool)).offsets) == pytest.approx(-3, abs=0.5)
+
+
+@given(seed=SEEDS)
+def test_solving_for_the_touched_unknowns_alone_gives_the_dense_solution(prior, seed):
+    random = np.random.default_rng(seed)
+    state = BoneState(prior, random.standard_normal(prior.count(MEDIUM)), {Placement(0): np.eye(4)})
+    vertices = random.choice(np.flatnonzero(prior.mean[:, 2] < 0), 40)
+    directions, offsets = unit(random.standard_normal((40, 3))), random.standard_normal(40)
+    pulls = [Pulls(Placement(0), vertices, state.surface.vertices[vertices], directions, offsets, np.ones(40))]
+    equations = normal_equations(state, pulls, {}, 0.0)
+    rows = design_rows(state, pulls, equations.centres, {})[:, :-1].astype(float)
+    hessian = rows.T @ rows + np.diag(np.append(prior.precisions(state.parameters, 0.0), np.ones(6)))
+    assert len(equations.root.touched) < len(hessian)
+    assert np.allclose(hessian @ equations.root.solved(equations.gradient), equations.gradient, atol=1e-6)
 
 
 @given(radius=st.floats(30, 70), factor=st.floats(0.4, 1))

@@ -106,7 +106,7 @@ def test_boundaries_and_drrs_follow_a_distorted_camera():
     shots = [replace(s, camera=with_intensifier(s.camera, s.size, rng)) for s in orthogonal_pair_shots((0, 0, 0))]
     fit = mean_at_truth(knee(), views=simulated_study({"femur": truth}, "right", shots, masks=True).views)
     assert error(METHODS["ssm"].run(fit, unwatched), truth, JOINT) < 1.2
-    assert Target(fit(fit, "femur")[0]).edge_score(truth) > 0.75
+    assert Target(fit, next(fit.sightings("femur"))).edge_score(truth) > 0.75
 
 
 def test_outlines_that_are_too_short_are_refused_and_not_answered_with_the_mean_shape():
@@ -145,7 +145,7 @@ def test_canny_keeps_strong_edges_with_their_lengths_and_drops_weak_ones():
 def test_a_similarity_is_highest_at_the_truth(similarity, polarity):
     views = [replace(view, image=polarity * view.image) for view in knee().study.views]
     fit = mean_at_truth(knee(), views=views)
-    target = Target(fit(fit, "femur")[0])
+    target = Target(fit, next(fit.sightings("femur")))
     shifted = [knee().truth["femur"].transformed(make_pose(np.eye(3), (mm, 0, 0))) for mm in (-2, 0, 2)]
     left, true, right = (similarity(target, bone) for bone in shifted)
     assert true > max(left, right, 0.3) + 0.1

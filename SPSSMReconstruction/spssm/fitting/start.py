@@ -105,6 +105,6 @@ def _one_knee(seekers: Sequence[Seeker], trials: Sequence[list[Trial]]) -> list[
             options[sought] += seekers[sought].near({KNEE_ENDS[seekers[sought].bone]: seeds})
     if not all(options):
         return options
-    apart_cost = 0.3 * max(abs(trial.merit) for each in options for trial in each)
+    apart_cost = 0.5 * max(abs(trial.merit) for each in options for trial in each)
     best = max(product(*options), key=lambda pair: sum(trial.merit for trial in pair) - apart_cost * (not meet(pair)))
     return [[trial] for trial in best]

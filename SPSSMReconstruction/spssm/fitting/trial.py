@@ -17,7 +17,7 @@ from spssm.fitting.solver import BoneState, Placement
 from spssm.fitting.templates import EndTemplate
 from spssm.rigid import procrustes
 
-STRAIN_WEIGHT = 0.3
+STRAIN_WEIGHT = 0.45
 USUAL_STRAIN_PER_END = 22.0
 USUAL_SUPPORT = 0.42
 LEAST_POINTS = 20
