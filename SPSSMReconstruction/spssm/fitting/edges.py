@@ -20,7 +20,7 @@ NEIGHBOURS_MM = 4.0
 NEIGHBOURS_SHARE = 0.7
 SOCKET_MM = (2.5, 7.0)
 """From the head's edge to that of the dense plate which lines its socket."""
-SOCKET_WEIGHT = 1.5
+SOCKET_WEIGHT = 4.0
 """How hard an inner edge counts against an outer one, per unit of its log odds above a faint edge's."""
 
 
@@ -62,7 +62,9 @@ def find_edges(field: Raster, contour: Contour, spread_mm: float, in_socket: np.
     own = PREFERENCE * np.log1p(strength**2)
     tolerant = ndimage.maximum_filter1d(own, 3 + 2 * int(spread_mm / 4 / step), axis=1)
     shared = _neighbour_weights(contour) @ tolerant
-    log_odds = ((1 - NEIGHBOURS_SHARE) * own + NEIGHBOURS_SHARE * shared - 0.5 * (offsets / spread_mm) ** 2)[:, further_in:]
+    log_odds = ((1 - NEIGHBOURS_SHARE) * own + NEIGHBOURS_SHARE * shared - 0.5 * (offsets / spread_mm) ** 2)[
+        :, further_in:
+    ]
     if further_in:
         inside = sliding_window_view(shared[in_socket, :-least_gap], most_gap - least_gap + 1, axis=1).max(axis=2)
         log_odds[in_socket] -= SOCKET_WEIGHT * np.maximum(inside - np.log(NO_EDGE_ODDS), 0)

@@ -9,6 +9,7 @@ from spssm.fitting.choices import ModelChoice, PartitionChoice, bone_priors
 from spssm.fitting.evidence import study_evidence
 from spssm.fitting.fractures import fragment_reaches, ring_at
 from spssm.fitting.methods import method_named
+from spssm.fitting.prior import FINE
 from spssm.fitting.problem import Fit
 from spssm.fitting.published.limits import refuse_unsuited
 from spssm.fitting.refinement import JUDGING
@@ -48,7 +49,6 @@ def reconstruct(
         refuse_unsuited(method, given, priors)
     views = study_evidence(given)
     progress(0.1, "Looking for the " + " and ".join(given.bones))
-    trials = find_bones(given, priors, views)
 
     def unjudged(fit: Fit) -> Reconstruction:
         bones = {bone: _bone_result(given, fit, bone, chosen.partitioned) for bone in fit.bones}
@@ -61,6 +61,10 @@ def reconstruct(
             preview(unjudged(fit))
 
     with ThreadPoolExecutor(1) as helper:
+        for prior in priors.values() if not chosen.published else ():
+            # The finer bases are built while the search runs.
+            helper.submit(prior.count, FINE)
+        trials = find_bones(given, priors, views)
         doubts = helper.submit(side_reasons, trials, given.side)
         start = joined(trials, priors, views)
         watch(0.0, start)
@@ -88,4 +92,13 @@ def _bone_result(study: Study, fit: Fit, bone: str, partitioned: bool) -> BoneRe
     restored_from = ("the mirrored opposite leg" if bone in study.opposite else "the population") if breaks else None
     poses = dict(sorted(state.poses.items(), key=lambda item: (item[0].moment, item[0].fragment == "distal")))
     partition = state.prior.partition if partitioned else Partition.whole(state.prior.model.mean)
-    return BoneResult(state.prior.model, partition, shape, poses, fit.times_seen(bone), breaks, restored_from, fit.posteriors.get(bone))
+    return BoneResult(
+        state.prior.model,
+        partition,
+        shape,
+        poses,
+        fit.times_seen(bone),
+        breaks,
+        restored_from,
+        fit.posteriors.get(bone),
+    )

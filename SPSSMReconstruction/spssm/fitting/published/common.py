@@ -29,7 +29,9 @@ class FixedBone(BoneState):
 def canvas_round(points: np.ndarray, fit: Fit, sighting: Sighting, cell_mm: float, margin_mm: float) -> Canvas:
     """Over the image of `points` (N, 3), as far as that lies in the view, and a margin."""
     view, pinhole = sighting.view, Camera(fit.camera(sighting.view).projection)
-    return Canvas.over(pinhole.project(points).clip(0, view.view.size), pinhole, cell_mm / view.pixel_mm, margin_mm / cell_mm)
+    return Canvas.over(
+        pinhole.project(points).clip(0, view.view.size), pinhole, cell_mm / view.pixel_mm, margin_mm / cell_mm
+    )
 
 
 def placed(state: BoneState) -> np.ndarray:
