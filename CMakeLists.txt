@@ -2,10 +2,13 @@ cmake_minimum_required(VERSION 3.20.6...3.28.0 FATAL_ERROR)
 
 project(SPSSM)
 
-set(SPSSM_REPOSITORY "OWNER/SlicerSPSSM" CACHE STRING "The GitHub owner/name that the extension's links point to")
-set(raw_files "https://raw.githubusercontent.com/${SPSSM_REPOSITORY}/main")
+# The repository's address stands in the catalogue entry alone.
+file(READ Resources/SPSSM.json catalogue_entry)
+string(JSON scm_url GET "${catalogue_entry}" scm_url)
+string(REGEX REPLACE "^https://github.com/(.+)\\.git$" "\\1" repository "${scm_url}")
+set(raw_files "https://raw.githubusercontent.com/${repository}/main")
 
-set(EXTENSION_HOMEPAGE "https://github.com/${SPSSM_REPOSITORY}")
+set(EXTENSION_HOMEPAGE "https://github.com/${repository}")
 set(EXTENSION_CONTRIBUTORS "The SlicerSPSSM contributors")
 set(EXTENSION_DESCRIPTION "Reconstructs a patient's 3D femur or tibia from two to six calibrated X-rays, with a shape-partitioned statistical shape model.")
 set(EXTENSION_ICONURL "${raw_files}/Resources/SPSSM.png")

@@ -121,8 +121,10 @@ class Fit:
             frames.set_point_array(polydata, SEEN, bone.seen.astype(np.uint8))
             if bone.uncertainty is not None:
                 frames.set_point_array(polydata, UNCERTAINTY, bone.uncertainty)
-            node = self.bones.get(name) or self._add_model(name, "bone", bone=name)
-            nodes.set_mesh(node, polydata)
+            if (node := self.bones.get(name)) is None:
+                node = self._add_model(name, "bone", bone=name)
+                yield
+            node.SetAndObservePolyData(polydata)
             yield
             for fragment, surface in bone.fragments.items():
                 piece = self._add_model(f"{fragment} {name}", "fragment", bone=name, fragment=fragment)

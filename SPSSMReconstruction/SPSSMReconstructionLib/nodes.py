@@ -32,9 +32,10 @@ def add_node(scene: Scene, kind: str, name: str, role: str, /, *owners: Node, **
 
 
 def set_owners(node: Node, *owners: Node) -> None:
-    for owner in owners:
-        node.AddNodeReferenceID(OWNER, owner.GetID())
-    node.SetAttribute(OWNER_COUNT, str(len(owners)))
+    with slicer.util.NodeModify(node):
+        for owner in owners:
+            node.AddNodeReferenceID(OWNER, owner.GetID())
+        node.SetAttribute(OWNER_COUNT, str(len(owners)))
     if owners and (tree := node.GetScene().GetSubjectHierarchyNode()):
         item, parent = (tree.GetItemByDataNode(each) for each in (node, owners[0]))
         if item and parent:
@@ -95,14 +96,6 @@ def add_model(scene: Scene, name: str, role: str, *owners: Node, color: Color = 
     display.SetSliceIntersectionThickness(2)
     node.SetAndObserveDisplayNodeID(scene.AddNode(display).GetID())
     return node
-
-
-def set_mesh(node: Node, polydata: vtkPolyData) -> None:
-    """In place if it has a mesh: a new one would make every node selector look at the node again."""
-    if mesh := node.GetPolyData():
-        mesh.ShallowCopy(polydata)
-    else:
-        node.SetAndObservePolyData(polydata)
 
 
 def set_colors(scene: Scene, polydata: vtkPolyData, colors: np.ndarray) -> None:

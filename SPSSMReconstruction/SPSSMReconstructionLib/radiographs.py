@@ -105,14 +105,14 @@ class Radiograph:
         node = nodes.find_one(self.scene, role, *owners, self.node)
         if node is None:
             node = nodes.add_model(self.scene, f"{self.name} {role}", role, *owners, self.node)
-            display = self.carry(node).GetDisplayNode()
-            with slicer.util.NodeModify(display):
+            display = node.GetDisplayNode()
+            with slicer.util.NodeModify(node), slicer.util.NodeModify(display):
+                self.carry(node).SetSelectable(False)
                 display.SetSliceDisplayModeToProjection()
                 display.SetVisibility2D(True)
                 display.SetLighting(False)
                 nodes.show_colors(node)
-            node.SetSelectable(False)
-        nodes.set_mesh(node, polydata)
+        node.SetAndObservePolyData(polydata)
         return node
 
     def window_on(self, pixels: np.ndarray) -> None:

@@ -33,10 +33,10 @@ class ImagesStep(Step):
         self.on(ui.openButton, self._choose_study)
         self.on(ui.addFilesButton, lambda: self.add_files(ask_files(_("Add radiographs"), several=True)))
         self.on(ui.addNodeButton, self._add_node)
-        self.on(ui.removeButton, lambda: self._may_lose_marks() and nodes.remove(self.scene, [self.view.node]))
+        self.on(ui.removeButton, self._remove)
         self.on(ui.clearButton, lambda: self.may_replace_study() and self.logic.newStudy())
         self.on(ui.viewTable, self._select, "cellClicked(int,int)")
-        self.on(ui.frameBox, lambda frame: self._may_lose_marks() and self.view.set_frame(frame), "valueChanged(int)")
+        self.on(ui.frameBox, self._set_frame, "valueChanged(int)")
         self.on(ui.momentBox, lambda moment: nodes.update_record(self.view.node, moment=moment), "valueChanged(int)")
 
     def status(self) -> tuple[str, str]:
@@ -79,6 +79,14 @@ class ImagesStep(Step):
             self._begin()
             with slicer.util.WaitCursor():
                 self.chosen.view = add_file(self.scene, path).node
+
+    def _remove(self) -> None:
+        if self._may_lose_marks():
+            nodes.remove(self.scene, [self.view.node])
+
+    def _set_frame(self, frame: int) -> None:
+        if self._may_lose_marks():
+            self.view.set_frame(frame)
 
     def _may_lose_marks(self) -> bool:
         question = _("Remove the marks and masks that were drawn on this view?")

@@ -19,6 +19,8 @@ from SPSSMReconstructionLib.radiographs import Radiograph, radiographs
 if TYPE_CHECKING:
     from SPSSMReconstructionLib.panels.workflow import Workflow
 
+WIDTH_IN_LINES = 25
+
 
 class Step:
     """A collapsible panel from a .ui file with a `messageLabel`, and a `jobArea` for progress."""
@@ -27,6 +29,8 @@ class Step:
         self.workflow, self.logic, self.scene, self.title = workflow, workflow.logic, slicer.mrmlScene, title
         self.button, self.form = ctk.ctkCollapsibleButton(), slicer.util.loadUI(form)
         self.button.collapsed = True
+        # Otherwise a size that a form asks for while it opens widens Slicer's panel for good.
+        self.button.setMinimumWidth(WIDTH_IN_LINES * self.button.fontMetrics().height())
         qt.QVBoxLayout(self.button).addWidget(self.form)
         self.ui = slicer.util.childWidgetVariables(self.form)
         self.error = ""

@@ -23,6 +23,8 @@ from SPSSMReconstructionLib.panels.step import Step
 from SPSSMReconstructionLib.radiographs import radiographs
 from SPSSMReconstructionLib.studies import draw_starts
 
+REFRESH_MS, QUIET_MS = 10, 200
+
 
 class Workflow(VTKObservationMixin):
     def __init__(self, logic: Any, layout: Any, resource: Callable[[str], str]) -> None:
@@ -57,7 +59,7 @@ class Workflow(VTKObservationMixin):
         self.addObserver(self.scene, self.scene.StartCloseEvent, self._remove_masks)
         self.addObserver(self.scene, self.scene.StartImportEvent, self._on_close)
         for event in (self.scene.NodeAddedEvent, self.scene.NodeRemovedEvent, self.scene.EndBatchProcessEvent):
-            self.addObserver(self.scene, event, self.refresh_soon)
+            self.addObserver(self.scene, event, self._on_scene_change)
 
     def enter(self) -> None:
         self._entered = True
@@ -87,8 +89,8 @@ class Workflow(VTKObservationMixin):
 
     def refresh_soon(self, *event: Any) -> None:
         """Many changes make one refresh, and never from inside a scene event."""
-        if not self.refresh_is_due:
-            self._timer.start(10)
+        if not self.refresh_is_due or self._timer.interval > REFRESH_MS:
+            self._timer.start(REFRESH_MS)
 
     def refresh(self) -> None:
         if not self._entered or self.scene.IsBatchProcessing():
@@ -119,6 +121,12 @@ class Workflow(VTKObservationMixin):
         if self._start_moved:
             self._start_moved = False
             draw_starts(self.scene)
+
+    def _on_scene_change(self, *event: Any) -> None:
+        if self.bar.job and self.bar.job.delivery:  # More nodes are on their way.
+            self._timer.start(QUIET_MS)
+        else:
+            self.refresh_soon()
 
     def _on_mark(self, *event: Any) -> None:
         self.refresh_soon()

@@ -30,9 +30,12 @@ def test_cmake_lists_every_file_of_a_module(module, tmp_path):
     assert f"add_subdirectory({module})" in (REPOSITORY / "CMakeLists.txt").read_text()
 
 
-def test_the_catalogue_points_to_files_of_this_repository():
-    listing = (REPOSITORY / "CMakeLists.txt").read_text()
-    pictures = re.findall(r"\$\{raw_files\}/([\w/.-]+)", listing)
-    assert len(pictures) >= 2 and all((REPOSITORY / name).is_file() for name in pictures)
-    owner_and_name = re.search(r'SPSSM_REPOSITORY "(\S+)"', listing)[1]
-    assert owner_and_name in json.loads((REPOSITORY / "Resources/SPSSM.json").read_text())["scm_url"]
+@pytest.mark.skipif(not shutil.which("cmake"), reason="no cmake")
+def test_the_catalogue_points_to_files_of_this_repository(tmp_path):
+    settings = (REPOSITORY / "CMakeLists.txt").read_text().partition("project(SPSSM)")[2].partition("find_package")[0]
+    (tmp_path / "links.cmake").write_text(settings + 'message("${EXTENSION_ICONURL} ${EXTENSION_SCREENSHOTURLS}")')
+    command = ["cmake", "-P", tmp_path / "links.cmake"]
+    links = subprocess.run(command, cwd=REPOSITORY, capture_output=True, text=True, check=True).stderr.split()
+    address = json.loads((REPOSITORY / "Resources/SPSSM.json").read_text())["scm_url"].removesuffix(".git")
+    raw_files = address.replace("github.com", "raw.githubusercontent.com") + "/main/"
+    assert len(links) >= 2 and all((REPOSITORY / link.removeprefix(raw_files)).is_file() for link in links)
