@@ -4,6 +4,7 @@ It may lie far from where the population has it, and the socket round it gives a
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -14,8 +15,8 @@ from spssm.fitting.edges import as_complex
 from spssm.fitting.observation import Stage
 from spssm.fitting.prior import COARSE
 from spssm.fitting.problem import Anchor, Fit, Sighting
-from spssm.fitting.refinement import refined
-from spssm.fitting.trial import Trial, ranked
+from spssm.fitting.refinement import all_pulls, refined
+from spssm.fitting.trial import LEAST_POINTS, Trial, ranked
 from spssm.rigid import transform_points
 
 STEP_MM = 1.2
@@ -23,6 +24,7 @@ STEPS = 22
 RADII = np.exp(np.linspace(-0.36, 0.3, 12))
 """Against the mean's, at the bone's size."""
 ALTERNATIVES = 3
+UNSEEN_SUPPORT = 0.2
 SETTLING = (Stage(COARSE, 1.5, 1.0, 1.0), Stage(COARSE, 1.2, 1.0, 0.3))
 
 
@@ -33,6 +35,19 @@ def with_segments_found(trial: Trial) -> Trial:
         carried = joint.shares > 0.5
         others = (Trial(refined(trial.fit.anchored(at, 2), SETTLING)) for at in _other_places(trial.fit, carried))
         trial = ranked([trial, *others])[0]
+    return trial
+
+
+def without_unseen_segments(trial: Trial) -> Trial:
+    """A small segment that no view bears out has only followed noise. The population's shape is a better guess."""
+    for joint in trial.state.prior.small_joints:
+        supports = [seen.support[joint.shares[seen.contour.vertices] > 0.5] for seen in trial.observations]
+        if max((each.mean() for each in supports if len(each) >= LEAST_POINTS), default=1) < UNSEEN_SUPPORT:
+            fit, rest = trial.fit, joint.shares < 0.02
+            for _ in range(3):
+                pulls = all_pulls(fit, SETTLING[-1])
+                fit = fit.stepped([(b, replace(p, weights=p.weights * rest[p.vertices])) for b, p in pulls])
+            trial = Trial(fit)
     return trial
 
 

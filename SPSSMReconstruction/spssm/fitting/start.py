@@ -15,6 +15,7 @@ from spssm.fitting.parallel import in_parallel
 from spssm.fitting.prior import ShapePrior
 from spssm.fitting.problem import Anchor, Fit
 from spssm.fitting.seeker import Seeker
+from spssm.fitting.segment_search import without_unseen_segments
 from spssm.fitting.solver import Placement
 from spssm.fitting.trial import Trial, ranked, unfitted
 from spssm.imaging.study import Study
@@ -46,7 +47,7 @@ def find_bones(
                     f"found no {' '.join(filter(None, part[::-1]))} at moment {moment}: at least two views of one "
                     "moment must show an end of it with some shaft; check the cameras, or give three landmarks"
                 )
-            found[part[0], seekers[part].placement] = latest[part] = options[0]
+            found[part[0], seekers[part].placement] = latest[part] = without_unseen_segments(options[0])
     for bone, fragment in set(parts) - latest.keys():
         raise InputError(f"no view shows the {f'{fragment} {bone}'.strip()}")
     return found
