@@ -7,15 +7,21 @@ import tempfile
 import time
 from pathlib import Path
 
+import psutil
+
 from spssm.analysis.folders import digest
 from support.cohorts import kill_a_worker, loopback_cluster, write_small_study
 
 
-def run(folder, name, *options, cluster=None):
-    """Seconds, and the digests of the table and the surfaces. A worker of `cluster` is killed halfway."""
+def run(folder, name, cores, *options, cluster=None):
+    """Seconds, and the digests of the table and the surfaces. A worker of `cluster` is killed halfway.
+
+    The run is held to this many cores, since one worker's threads would otherwise use a second.
+    """
     command = [sys.executable, "-m", "spssm", "batch", folder / "studies", "--out", folder / name, *options]
     start, reported = time.perf_counter(), []
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+    with psutil.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        process.cpu_affinity(process.cpu_affinity()[:cores])
         for line in process.stdout:
             if line[0].isdigit():
                 done, total = map(int, line.split()[0].split("/"))
@@ -40,13 +46,13 @@ def main():
         folder = Path(scratch)
         for seed in range(options.studies):
             write_small_study(folder / "studies" / f"{seed:03}.json", seed)
-        serial_seconds, serial = run(folder, "one worker", "--workers", "1")
+        serial_seconds, serial = run(folder, "one worker", 1, "--workers", "1")
         if "two" in options.runs:
-            seconds, files = run(folder, "two workers", "--workers", "2")
+            seconds, files = run(folder, "two workers", 2, "--workers", "2")
             print(f"  {serial_seconds / seconds:.2f} times as fast; the same bytes: {files == serial}")
         if "dask" in options.runs:
             with loopback_cluster() as cluster:
-                _, files = run(folder, "dask", "--scheduler", cluster.scheduler_address, cluster=cluster)
+                _, files = run(folder, "dask", 2, "--scheduler", cluster.scheduler_address, cluster=cluster)
             print(f"  with a worker killed halfway; the same bytes: {files == serial}")
 
 

@@ -1,11 +1,8 @@
 """Measurements against raters, a known turn and a change of pose: `python -m benchmarks.measurements`."""
 
-import time
-
 import numpy as np
 
-from spssm.analysis.measurements import measure, measure_surface
-from spssm.shape.model_files import shipped_model
+from spssm.analysis.measurements import measure_surface
 from spssm.shape.surface_files import read_surface
 from support import DATA
 from support.raters import rated
@@ -17,9 +14,7 @@ def main():
     for seed, truth in enumerate(sorted((DATA / "studies" / "femur-normal").glob("*.truth.json"))):
         path, head_centre, anteversion = rated(truth)
         surface = read_surface(path)
-        start = time.process_time()
         found = measure_surface(surface).measurements
-        seconds = time.process_time() - start
         turned = measure_surface(read_surface(path.with_stem("anteversion"))).measurements
         moved = measure_surface(surface.transformed(random_pose(seed, mirrored=True))).measurements
         rows.append(
@@ -30,16 +25,11 @@ def main():
                 "largest change with pose and mirroring": max(
                     abs(moved[key].value - found[key].value) for key in found if key != "head_centre_mm"
                 ),
-                "CPU seconds for a surface": seconds,
             }
         )
     for name in rows[0]:
         values = [row[name] for row in rows]
         print(f"{name}: mean {np.mean(values):.2f}, from {min(values):.2f} to {max(values):.2f}")
-    femur, start = shipped_model("femur"), time.process_time()
-    for _ in range(100):
-        measure(femur, femur.mean.vertices)
-    print(f"CPU ms for a shape in correspondence: {10 * (time.process_time() - start):.1f}")
 
 
 if __name__ == "__main__":

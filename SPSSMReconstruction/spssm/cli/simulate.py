@@ -23,7 +23,11 @@ PLACEMENT = ("angles", "target", "field", "distance", "size")
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add(
-        "sources", nargs="+", type=Path, metavar="SOURCE", help="a CT (DICOM folder, NRRD, NIfTI) or a surface per bone"
+        "sources",
+        nargs="+",
+        type=Path,
+        metavar="SOURCE",
+        help="a CT (DICOM folder, NRRD, NIfTI, MHA) or a surface per bone",
     )
     add("--side", required=True, type=str.lower, choices=("left", "right"))
     add("--bones", required=True, nargs="+", type=str.lower, choices=BONE_NAMES, help="in the surfaces' order")

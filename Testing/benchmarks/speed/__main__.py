@@ -40,8 +40,14 @@ def memory_samples():
 
 
 def run_python(*arguments):
-    command = [sys.executable, "-m", *map(str, arguments)]
-    return subprocess.run(command, cwd=TESTING, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+
+
+def calling(function, *arguments):
+    """Code that calls a function of `cases`. Run as a script instead, it would be imported by each batch worker."""
+    setup = f"import sys; sys.path.append({str(TESTING)!r}); from benchmarks.speed.cases import {function}"
+    return f"{setup}; {function}(*{arguments!r})"
 
 
 def reported(run, expected):
@@ -54,13 +60,13 @@ def reported(run, expected):
 
 def through_python(cases):
     for case in cases:
-        yield from reported(run_python("benchmarks.speed.cases", *case), 1)
+        yield from reported(run_python("-c", calling("in_python", *case)), 1)
 
 
 def through_command(cases):
     for case in cases:
         with tempfile.TemporaryDirectory() as out:
-            began, run = time.time(), run_python("spssm", *case.feature(out).command())
+            began, run = time.time(), run_python("-m", "spssm", *case.feature(out).command())
             if run.returncode:
                 print(run.stdout, file=sys.stderr)
             else:
@@ -68,8 +74,7 @@ def through_command(cases):
 
 
 def through_slicer(cases):
-    code = f"import sys; sys.path.append({str(TESTING)!r}); from benchmarks.speed.cases import in_slicer; "
-    yield from reported(run_slicer("--python-code", f"{code}in_slicer({list(map(tuple, cases))!r})"), len(cases))
+    yield from reported(run_slicer("--python-code", calling("in_slicer", list(map(tuple, cases)))), len(cases))
 
 
 def cells(interface, cases):

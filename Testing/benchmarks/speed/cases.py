@@ -1,7 +1,6 @@
 """One feature at one size, and the part of its timing that runs inside Python or Slicer."""
 
 import json
-import sys
 import tempfile
 import time
 import traceback
@@ -40,7 +39,8 @@ def timed(case, work):
     print(MARK + json.dumps([case, began, time.time()]), flush=True)
 
 
-def in_python(case):
+def in_python(*fields):
+    case = Case(*fields)
     with tempfile.TemporaryDirectory() as out:
         timed(case, case.feature(out).python)
 
@@ -61,7 +61,3 @@ def in_slicer(cases):
                 timed(case, lambda steps=steps: (next(steps, None), slicer.app.processEvents()))
             except Exception:
                 traceback.print_exc()
-
-
-if __name__ == "__main__":
-    in_python(Case(*sys.argv[1:]))

@@ -1,6 +1,7 @@
 """The femur's parts, axes and measurements."""
 
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,6 +31,20 @@ def femur_parts(places: Places) -> dict[str, np.ndarray]:
         "lateral epicondyle": places.around("lateral_epicondyle", 18),
         "distal end": ramp(places.above_bottom, 16, 13),
     }
+
+
+class KneeFrame(NamedTuple):
+    long_axis: np.ndarray
+    """(2, 3), from proximal to distal."""
+    medial: np.ndarray
+    anterior: np.ndarray
+    up: np.ndarray
+    tangent: np.ndarray
+    """(2, 3): the condyles' most posterior points."""
+
+    def torsion(self, name: str, line: np.ndarray, axis_name: str) -> Reading:
+        lines = {name: line, "posterior condylar line": self.tangent, axis_name: self.long_axis}
+        return Reading(angle_in_plane(line[1] - line[0], self.medial, self.anterior), lines)
 
 
 class Femur(Anatomy):
@@ -65,27 +80,27 @@ class Femur(Anatomy):
         """(2, 3): from the head's centre to midway between the epicondyles."""
         return np.array([self.head[0], self.epicondyles.mean(axis=0)])
 
-    def knee_frame(self, axis: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """Medial, anterior and proximal for a long axis (2, 3), and the condyles' most posterior points (2, 3)."""
+    @cached_property
+    def mechanical_frame(self) -> KneeFrame:
+        return self.knee_frame(self.mechanical_axis)
+
+    def knee_frame(self, axis: np.ndarray) -> KneeFrame:
         up, condyles = direction(axis[1], axis[0]), (self.patches["medial condyle"], self.patches["lateral condyle"])
         tangent = np.array([condyle.centre for condyle in condyles])
         for _ in range(4):
             medial = across(tangent[0] - tangent[1], up)
             anterior = across(axis[1] - tangent[0], up, medial)
             tangent = np.array([condyle.farthest(-anterior) for condyle in condyles])
-        return medial, anterior, up, tangent
+        return KneeFrame(axis, medial, anterior, up, tangent)
 
     def anteversion(self) -> Reading:
-        return self._torsion("neck axis", self._through_head(self.neck_centre), "mechanical axis", self.mechanical_axis)
+        return self.mechanical_frame.torsion("neck axis", self._through_head(self.neck_centre), "mechanical axis")
 
     def murphy_anteversion(self) -> Reading:
         base, knee = self.upper_shaft[0], self.mechanical_axis[1]
-        return self._torsion("shaft to head", np.array([base, self.head[0]]), "long axis", np.array([base, knee]))
-
-    def _torsion(self, name: str, line: np.ndarray, axis_name: str, axis: np.ndarray) -> Reading:
-        medial, anterior, _, tangent = self.knee_frame(axis)
-        lines = {name: line, "posterior condylar line": tangent, axis_name: axis}
-        return Reading(angle_in_plane(line[1] - line[0], medial, anterior), lines)
+        return self.knee_frame(np.array([base, knee])).torsion(
+            "shaft to head", np.array([base, self.head[0]]), "long axis"
+        )
 
     def _through_head(self, base: np.ndarray) -> np.ndarray:
         centre, radius = self.head
@@ -110,9 +125,9 @@ class Femur(Anatomy):
         return self.extent("head", "distal end", self.mechanical_axis)
 
     def bow(self) -> Reading:
-        _, anterior, up, _ = self.knee_frame(self.mechanical_axis)
+        frame = self.mechanical_frame
         lines = {"upper shaft axis": self.upper_shaft, "lower shaft axis": self.shaft_line("lower shaft")}
-        upper, lower = (angle_in_plane(line[0] - line[1], up, anterior) for line in lines.values())
+        upper, lower = (angle_in_plane(line[0] - line[1], frame.up, frame.anterior) for line in lines.values())
         return Reading(lower - upper, lines)
 
     def bicondylar_width(self) -> Reading:

@@ -33,9 +33,9 @@ def write_results(result: Reconstruction, folder: Path | str) -> dict[str, Any]:
 def write_with_margins(result: Reconstruction, folder: Path) -> tuple[dict[str, Any], dict[str, Margins | None]]:
     """`write_results`, which also gives each bone's error bars."""
     # Pillow and BLAS release the GIL, so their work runs beside the error bars.
-    with indexed_folder(folder, REPORT) as (scratch, content), ThreadPoolExecutor(1) as helper:
-        overlays = [helper.submit(_write_overlay, scratch, result, view) for view in range(len(result.views))]
+    with indexed_folder(folder, REPORT) as (scratch, content), ThreadPoolExecutor(2) as helper:
         shot = helper.submit(next_shot, result)
+        overlays = [helper.submit(_write_overlay, scratch, result, view) for view in range(len(result.views))]
         errors = {name: margins(bone) for name, bone in result.bones.items()}
         content |= report(result, errors, shot.result())
         for name, bone in result.bones.items():
