@@ -12,11 +12,11 @@ from scipy import ndimage
 
 from spssm import read_study, reconstruct, write_results
 from spssm.cli import main as spssm
-from spssm.fitting.evidence import study_evidence
-from spssm.fitting.observation import observe_all
-from spssm.fitting.problem import Fit
-from spssm.fitting.refinement import JUDGING
-from spssm.fitting.solver import BoneState
+from spssm.fitting.solving.observation import observe_all
+from spssm.fitting.solving.problem import Fit
+from spssm.fitting.solving.refinement import JUDGING
+from spssm.fitting.solving.solver import BoneState
+from spssm.fitting.views.evidence import study_evidence
 from spssm.imaging.ct import read_ct
 from spssm.rigid import procrustes, transform_points
 from spssm.shape.distance import surface_error

@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 
 from spssm import InputError, read_surface, reconstruct, shipped_model, write_results
+from spssm.analysis.confidence.uncertainty import margins
 from spssm.analysis.examples import femur_example, knee_example
 from spssm.analysis.setups import bone_end_shots, simulated_study
-from spssm.fitting.contours import contour_lines
-from spssm.fitting.solver import Placement
+from spssm.fitting.solving.solver import Placement
+from spssm.fitting.views.contours import contour_lines
 from spssm.imaging.camera import Camera
 from spssm.rigid import rotation_vector, transform_points, turn_about
 from spssm.shape.deformities import fractured, shaft_centre, with_scaled_head
@@ -179,6 +180,7 @@ def test_a_fracture_is_restored_by_the_opposite_leg(tmp_path):
     fracture = read_json(tmp_path / "out" / "report.json", "report")["bones"]["femur"]["fracture"]
     found = np.array(fracture["transform"])
     assert read_surface(tmp_path / "out" / "femur-distal.ply").volume > 0
+    assert margins(result.bones["femur"]).measurements["anteversion_deg"] > 8
     assert result.trusted and "opposite" in fracture["restored_from"]
     assert np.degrees(np.linalg.norm(rotation_vector(found @ np.linalg.inv(motion)))) < 3
     assert np.linalg.norm(transform_points(found, at) - transform_points(motion, at)) < 2

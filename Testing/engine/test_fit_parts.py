@@ -6,13 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from spssm import shipped_model
-from spssm.fitting.contours import occluding_contour
-from spssm.fitting.edges import find_edges
-from spssm.fitting.exposed import exposed_field
-from spssm.fitting.gradients import Raster, edge_field, reduced
-from spssm.fitting.outlines import mask_outline
-from spssm.fitting.prior import FINE, MEDIUM, ShapePrior, Spreads
-from spssm.fitting.solver import BoneState, Placement, Pulls, design_rows, normal_equations
+from spssm.fitting.shapes.prior import FINE, MEDIUM, ShapePrior, Spreads
+from spssm.fitting.solving.solver import BoneState, Placement, Pulls, design_rows, normal_equations
+from spssm.fitting.views.contours import occluding_contour
+from spssm.fitting.views.edges import find_edges
+from spssm.fitting.views.exposed import exposed_field
+from spssm.fitting.views.gradients import Raster, edge_field, reduced
+from spssm.fitting.views.outlines import mask_outline
 from spssm.imaging.camera import look_at
 from spssm.imaging.mesh_projector import thickness
 from spssm.rigid import procrustes, transform_points, unit

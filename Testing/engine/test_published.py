@@ -10,15 +10,15 @@ from spssm import InputError, reconstruct
 from spssm.analysis.examples import femur_example, knee_example
 from spssm.analysis.setups import orthogonal_pair_shots, simulated_study
 from spssm.fitting.choices import bone_priors
-from spssm.fitting.evidence import study_evidence
 from spssm.fitting.methods import METHODS
 from spssm.fitting.published.boundaries import Curve, image_arcs, level_loops, matched
 from spssm.fitting.published.common import placed
 from spssm.fitting.published.partitioned import OutlinedBone
 from spssm.fitting.published.similarity import Target, canny_lengths, sobel
 from spssm.fitting.published.two_phase import Evolution, two_phase_fit
-from spssm.fitting.solver import Placement
-from spssm.fitting.trial import unfitted
+from spssm.fitting.solving.solver import Placement
+from spssm.fitting.start.trial import unfitted
+from spssm.fitting.views.evidence import study_evidence
 from spssm.imaging.study import Study
 from spssm.rigid import make_pose, procrustes
 from spssm.shape.deformation import folded_triangles

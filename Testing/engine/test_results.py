@@ -18,7 +18,7 @@ from spssm.analysis.results.overlays import overlay_picture
 from spssm.analysis.results.rendering import Frame, shaded
 from spssm.analysis.results.report import report
 from spssm.cli import main
-from spssm.fitting.solver import Placement
+from spssm.fitting.solving.solver import Placement
 from spssm.imaging.camera import CameraUncertainty
 from spssm.rigid import turn_about
 from spssm.shape.distance import Locator

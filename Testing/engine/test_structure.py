@@ -10,6 +10,7 @@ from support import REPOSITORY
 
 ENGINE = REPOSITORY / "SPSSMReconstruction" / "spssm"
 LAYERS = ("shape", "imaging", "fitting", "analysis", "cli")
+FITTING_PARTS = ("shapes", "views", "solving", "start", "published")
 BUNDLED = {"numpy", "scipy", "vtkmodules", "SimpleITK", "pydicom", "PIL", "spssm", *sys.stdlib_module_names}
 OPTIONAL = {"distributed", "dask"}
 RECONSTRUCTION = REPOSITORY / "SPSSMReconstruction" / "SPSSMReconstructionLib"
@@ -37,6 +38,14 @@ def imports_through(parts, files):
 @pytest.mark.parametrize("layer", LAYERS[:-1])
 def test_a_layer_imports_none_above_it(layer):
     assert imports_through(LAYERS[LAYERS.index(layer) + 1 :], (ENGINE / layer).rglob("*.py")) == []
+
+
+@pytest.mark.parametrize("part", FITTING_PARTS)
+def test_a_part_of_the_fit_imports_none_that_comes_later(part):
+    later = {*FITTING_PARTS[FITTING_PARTS.index(part) + 1 :], "methods", "reconstruction", "sides", "verdict"}
+    names = [name.split(".") for file in (ENGINE / "fitting" / part).glob("*.py") for name in imports(file)]
+    assert names
+    assert [name for name in names if name[:2] == ["spssm", "fitting"] and name[2] in later] == []
 
 
 def test_what_the_layers_share_imports_none_of_them():

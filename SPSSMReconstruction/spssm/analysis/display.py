@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from spssm.fitting.choices import ModelChoice, PartitionChoice
-from spssm.fitting.contours import contour_lines
 from spssm.fitting.reconstruction import reconstruct
 from spssm.fitting.result import BoneResult, Reconstruction
+from spssm.fitting.views.contours import contour_lines
 from spssm.imaging.camera import Camera
 from spssm.imaging.mesh_projector import shell_attenuation, spongy_core, thickness
 from spssm.imaging.study import Study

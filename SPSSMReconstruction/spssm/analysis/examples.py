@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from spssm.analysis.setups import bone_end_shots, orthogonal_pair_shots, simulated_study
-from spssm.fitting.knee import knee_centre
+from spssm.fitting.solving.knee import knee_centre
 from spssm.imaging.study import Study
 from spssm.rigid import make_pose, transform_points, turn_about
 from spssm.shape.deformities import twisted

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from spssm.errors import InputError
 from spssm.fitting.ends import ENDS
-from spssm.fitting.prior import ShapePrior, Spreads
+from spssm.fitting.shapes.prior import ShapePrior, Spreads
 from spssm.imaging.study import Study
 from spssm.rigid import procrustes
 from spssm.shape.model import ShapeModel

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import partial
 
 from spssm.errors import InputError
-from spssm.fitting.fractures import break_pulls, fragment_reaches, with_reaches
-from spssm.fitting.observation import Stage
-from spssm.fitting.problem import Fit
-from spssm.fitting.refinement import ALIGNING, CONCLUDING, POLISHING, SHAPING, advanced, all_pulls
-from spssm.fitting.shading_fit import shaded
-from spssm.fitting.solver import Pulls
+from spssm.fitting.solving.fractures import break_pulls, fragment_reaches, with_reaches
+from spssm.fitting.solving.observation import Stage
+from spssm.fitting.solving.problem import Fit
+from spssm.fitting.solving.refinement import ALIGNING, CONCLUDING, POLISHING, SHAPING, advanced, all_pulls
+from spssm.fitting.solving.shading_fit import shaded
+from spssm.fitting.solving.solver import Pulls
 
 SHADING_COST = 4
 """A step with shading takes about as long as this many without."""

@@ -6,16 +6,16 @@ from dataclasses import replace
 from pathlib import Path
 
 from spssm.fitting.choices import ModelChoice, PartitionChoice, bone_priors
-from spssm.fitting.evidence import study_evidence
-from spssm.fitting.fractures import fragment_reaches, ring_at
+from spssm.fitting.views.evidence import study_evidence
+from spssm.fitting.solving.fractures import fragment_reaches, ring_at
 from spssm.fitting.methods import method_named
-from spssm.fitting.prior import FINE
-from spssm.fitting.problem import Fit
+from spssm.fitting.shapes.prior import FINE
+from spssm.fitting.solving.problem import Fit
 from spssm.fitting.published.limits import refuse_unsuited
-from spssm.fitting.refinement import JUDGING
+from spssm.fitting.solving.refinement import JUDGING
 from spssm.fitting.result import BoneResult, Reconstruction, ViewResult
 from spssm.fitting.sides import side_reasons
-from spssm.fitting.start import find_bones, joined
+from spssm.fitting.start.bones import find_bones, joined
 from spssm.fitting.verdict import DEFAULT_LIMITS, PUBLISHED_LIMITS, judge
 from spssm.imaging.study import Study
 from spssm.imaging.study_files import read_study

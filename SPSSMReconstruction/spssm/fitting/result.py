@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from spssm.fitting.posterior import Posterior
-from spssm.fitting.solver import Placement
+from spssm.fitting.solving.posterior import Posterior
+from spssm.fitting.solving.solver import Placement
 from spssm.imaging.camera import Camera
 from spssm.imaging.study import Study
 from spssm.rigid import procrustes

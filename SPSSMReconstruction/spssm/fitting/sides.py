@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from spssm.fitting.seeker import Seeker
-from spssm.fitting.solver import Placement
-from spssm.fitting.trial import Trial, ranked
+from spssm.fitting.start.seeker import Seeker
+from spssm.fitting.solving.solver import Placement
+from spssm.fitting.start.trial import Trial, ranked
 
 MIRROR_TURNS_DEG = (-35, 0, 35, 145, 180, 215)
 """A bone is mirrored from side to side, or, after half a turn, from front to back."""

@@ -9,7 +9,7 @@ import numpy as np
 from spssm.analysis.examples import Deformity, extra_anteversion
 from spssm.analysis.setups import Shot, bone_end_shots, orthogonal_pair_shots
 from spssm.errors import InputError
-from spssm.fitting.knee import knee_centre
+from spssm.fitting.solving.knee import knee_centre
 from spssm.shape.deformities import with_scaled_head
 from spssm.shape.distance import Region
 from spssm.shape.model import ShapeModel

@@ -14,6 +14,8 @@ STUDENT_95 = 2.064
 SURFACE_WIDENING = 1.2
 MEASUREMENT_WIDENING = 1.0
 """The posterior takes neighbouring edges to err independently, and they do not. See docs/results.md."""
+LEG_DIFFERENCES = {"anteversion_deg": 4.0, "bow_deg": 1.0, "length_mm": 4.0}
+"""Assumed standard deviations between one person's legs. A broken bone takes these values from its opposite."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +43,8 @@ def margins(bone: BoneResult) -> Margins | None:
         surface_squares += np.einsum("vd,vd->v", vertices - fitted.vertices, fitted.normals) ** 2
         for key, each in measure(bone.model, vertices).items():
             squares[key] += (each.value - values[key]) ** 2
+    for key in LEG_DIFFERENCES.keys() & squares.keys() if bone.breaks else ():
+        squares[key] += DRAWS * LEG_DIFFERENCES[key] ** 2
     return Margins(
         SURFACE_WIDENING * STUDENT_95 * np.sqrt(surface_squares / DRAWS),
         {key: MEASUREMENT_WIDENING * STUDENT_95 * np.sqrt(total / DRAWS) for key, total in squares.items()},

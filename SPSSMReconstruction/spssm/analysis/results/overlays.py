@@ -1,12 +1,13 @@
 """The fitted contours drawn over the radiographs."""
 
 import numpy as np
-from PIL import Image, ImageFilter
+from PIL import Image
+from scipy import ndimage
 
-from spssm.fitting.contours import contour_lines
-from spssm.fitting.exposed import GRID, exposed_field
-from spssm.fitting.gradients import Raster, reduced, resized
 from spssm.fitting.result import Reconstruction
+from spssm.fitting.views.contours import contour_lines
+from spssm.fitting.views.exposed import GRID, exposed_field
+from spssm.fitting.views.gradients import Raster, reduced, resized
 
 SIDES_PX = (768, 1400)
 """The limits of a picture's longer side."""
@@ -45,7 +46,7 @@ def overlay_picture(result: Reconstruction, view: int) -> Image.Image:
         pixels = camera.project(points[camera.depth(points) > 1])
         on_bone.append(pixels[exposed(pixels)])
 
-    levels = _toned(sharp, small, np.concatenate(on_bone))
+    levels = _toned(sharp, small, field.values, np.concatenate(on_bone))
     if given.ignored is not None:
         levels[np.asarray(Image.fromarray(given.ignored).resize(size))] += GREYS
     radius = max(size) / 900
@@ -64,7 +65,7 @@ def _at_size(image: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     return np.asarray(picture.resize(size, Image.Resampling.BILINEAR, reducing_gap=1))
 
 
-def _toned(sharp: np.ndarray, small: Raster, on_bone: np.ndarray) -> np.ndarray:
+def _toned(sharp: np.ndarray, small: Raster, exposed: np.ndarray, on_bone: np.ndarray) -> np.ndarray:
     """Levels below `GREYS`, spent on the brightness at and round the stored image's pixels `on_bone` (N, 2)."""
     around = on_bone + np.random.default_rng(0).normal(0, 0.025 * GRID / small.scale.max(), on_bone.shape)
 
@@ -75,8 +76,9 @@ def _toned(sharp: np.ndarray, small: Raster, on_bone: np.ndarray) -> np.ndarray:
     low, span = window(small, 1)
     low, span = low - 0.15 * span, 1.3 * span
     coarse = np.clip((small.values - low) / span, 0, 1)
-    blurred = Image.fromarray((255 * coarse).astype(np.uint8)).filter(ImageFilter.GaussianBlur(0.05 * GRID))
-    background = np.asarray(blurred, np.float32) * (FLATTENING / 255)
+    # What lies outside the field would leave a dark band along its inside, and a halo round it.
+    total, share = ndimage.gaussian_filter(np.stack([coarse * exposed, exposed], dtype="f4"), 0.05 * GRID, axes=(1, 2))
+    background = FLATTENING * np.where(exposed, total / np.maximum(share, 1e-6), coarse)
     darkest, contrast = window(Raster(coarse - background, small.scale), 0.5)
     gain = 0.8 * GREYS / contrast
 

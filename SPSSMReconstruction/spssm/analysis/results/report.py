@@ -11,9 +11,9 @@ from spssm.analysis.confidence.next_shot import Shot
 from spssm.analysis.confidence.uncertainty import Margins
 from spssm.analysis.confidence.withholding import withheld_measurements
 from spssm.analysis.measurements import DEFINITIONS, measure
-from spssm.fitting.fractures import displacement
 from spssm.fitting.result import BoneResult, Reconstruction
-from spssm.fitting.solver import Placement
+from spssm.fitting.solving.fractures import displacement
+from spssm.fitting.solving.solver import Placement
 
 REPORT_VERSION = 1
 _CLINICAL = ("measurements", "intervals", "withheld", "axes")

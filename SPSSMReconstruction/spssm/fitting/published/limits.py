@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from spssm.errors import InputError
-from spssm.fitting.prior import ShapePrior
+from spssm.fitting.shapes.prior import ShapePrior
 from spssm.imaging.study import Study
 
 NEED_MASKS = ("ssm", "spssm")

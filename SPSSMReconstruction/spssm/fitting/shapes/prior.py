@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
-from spssm.fitting.joints import Joint, partition_joints, turned
-from spssm.fitting.residual_field import gaussian_basis, sparse_gaussian_basis
+from spssm.fitting.shapes.joints import Joint, partition_joints, turned
+from spssm.fitting.shapes.residual_field import gaussian_basis, sparse_gaussian_basis
 from spssm.shape.model import ShapeModel
 from spssm.shape.partition import Partition
 from spssm.shape.surface import Surface

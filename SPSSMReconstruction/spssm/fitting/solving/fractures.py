@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from spssm.fitting.ends import from_tip, towards
-from spssm.fitting.observation import Stage, observe
-from spssm.fitting.prior import ShapePrior
-from spssm.fitting.problem import Fit
-from spssm.fitting.solver import Pulls
+from spssm.fitting.solving.observation import Stage, observe
+from spssm.fitting.shapes.prior import ShapePrior
+from spssm.fitting.solving.problem import Fit
+from spssm.fitting.solving.solver import Pulls
 from spssm.rigid import rotation_vector, transform_points
 
 LEAST_FRAGMENT_MM = 110.0

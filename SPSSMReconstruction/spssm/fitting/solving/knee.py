@@ -6,8 +6,8 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from spssm.fitting.ends import from_tip
-from spssm.fitting.problem import Fit
-from spssm.fitting.solver import Placement, Pulls
+from spssm.fitting.solving.problem import Fit
+from spssm.fitting.solving.solver import Placement, Pulls
 from spssm.rigid import make_pose, transform_points, turn_about
 from spssm.shape.model import ShapeModel
 

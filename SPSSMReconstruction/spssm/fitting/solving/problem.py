@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from spssm.fitting.contours import Contour, occluding_contour
-from spssm.fitting.evidence import ViewEvidence
-from spssm.fitting.posterior import Posterior
-from spssm.fitting.solver import (
+from spssm.fitting.views.contours import Contour, occluding_contour
+from spssm.fitting.views.evidence import ViewEvidence
+from spssm.fitting.solving.posterior import Posterior
+from spssm.fitting.solving.solver import (
     BoneState,
     CameraCorrection,
     NormalEquations,

@@ -8,16 +8,16 @@ import numpy as np
 
 from spssm.errors import InputError
 from spssm.fitting.ends import ENDS
-from spssm.fitting.evidence import ViewEvidence
-from spssm.fitting.knee import KNEE_ENDS, across_the_knee, knee_centre
-from spssm.fitting.landmarks import landmark_poses
+from spssm.fitting.views.evidence import ViewEvidence
+from spssm.fitting.solving.knee import KNEE_ENDS, across_the_knee, knee_centre
+from spssm.fitting.solving.landmarks import landmark_poses
 from spssm.fitting.parallel import in_parallel
-from spssm.fitting.prior import ShapePrior
-from spssm.fitting.problem import Anchor, Fit
-from spssm.fitting.seeker import Seeker
-from spssm.fitting.segment_search import without_unseen_segments
-from spssm.fitting.solver import Placement
-from spssm.fitting.trial import Trial, ranked, unfitted
+from spssm.fitting.shapes.prior import ShapePrior
+from spssm.fitting.solving.problem import Anchor, Fit
+from spssm.fitting.start.seeker import Seeker
+from spssm.fitting.start.segment_search import without_unseen_segments
+from spssm.fitting.solving.solver import Placement
+from spssm.fitting.start.trial import Trial, ranked, unfitted
 from spssm.imaging.study import Study
 from spssm.rigid import transform_points, unit
 

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from spssm.fitting.contours import Contour
-from spssm.fitting.gradients import Raster
+from spssm.fitting.views.contours import Contour
+from spssm.fitting.views.gradients import Raster
 from spssm.rigid import unit
 
 SPACING_MM = 2.0

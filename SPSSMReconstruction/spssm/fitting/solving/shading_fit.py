@@ -13,11 +13,11 @@ from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
 from spssm.fitting.parallel import in_parallel
-from spssm.fitting.prior import FINE, MEDIUM
-from spssm.fitting.problem import Fit, Sighting
-from spssm.fitting.residual_field import gaussian_basis
-from spssm.fitting.shading import Patch, Shading, Shell, band_pass, cut_patch, linearised
-from spssm.fitting.solver import POSE_STEP, BoneState, NormalEquations, Pulls, motion_rows
+from spssm.fitting.shapes.prior import FINE, MEDIUM
+from spssm.fitting.solving.problem import Fit, Sighting
+from spssm.fitting.shapes.residual_field import gaussian_basis
+from spssm.fitting.solving.shading import Patch, Shading, Shell, band_pass, cut_patch, linearised
+from spssm.fitting.solving.solver import POSE_STEP, BoneState, NormalEquations, Pulls, motion_rows
 from spssm.imaging.mesh_projector import spongy_core
 from spssm.rigid import transform_points, unit
 from spssm.shape.surface import Surface

@@ -5,7 +5,7 @@ from PIL import Image, ImageDraw
 from scipy import ndimage
 from scipy.spatial import ConvexHull
 
-from spssm.fitting.gradients import reduced, resized
+from spssm.fitting.views.gradients import reduced, resized
 
 GRID = 192
 TOLERANCES = (0.015, 0.04, 0.09, 0.2)

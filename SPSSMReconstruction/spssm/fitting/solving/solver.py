@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import cholesky, solve_triangular
 
-from spssm.fitting.prior import COARSE, ShapePrior
+from spssm.fitting.shapes.prior import COARSE, ShapePrior
 from spssm.imaging.camera import CameraUncertainty
 from spssm.rigid import rotation_vector, transform_points, turn_about
 from spssm.shape.surface import Surface

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage
 
-from spssm.fitting.contours import Contour
-from spssm.fitting.gradients import Raster, interpolate
+from spssm.fitting.views.contours import Contour
+from spssm.fitting.views.gradients import Raster, interpolate
 
 INSET_MM = 0.2
 """Behind a rounded edge the path through bone grows as a square root, so blur moves its steepest point inwards."""

@@ -11,8 +11,8 @@ from functools import cached_property, lru_cache, partial
 import numpy as np
 from scipy import ndimage, sparse
 
-from spssm.fitting.canvas import Canvas
-from spssm.fitting.problem import Fit, Sighting
+from spssm.fitting.views.canvas import Canvas
+from spssm.fitting.solving.problem import Fit, Sighting
 from spssm.imaging.camera import Camera
 from spssm.imaging.mesh_projector import thickness
 from spssm.shape.surface import Surface

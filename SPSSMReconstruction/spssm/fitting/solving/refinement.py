@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from spssm.fitting.knee import separation_pulls
-from spssm.fitting.landmarks import landmark_anchors
-from spssm.fitting.observation import Stage, observe_all
-from spssm.fitting.prior import COARSE, FINE, MEDIUM
-from spssm.fitting.problem import Fit
-from spssm.fitting.solver import Pulls
+from spssm.fitting.solving.knee import separation_pulls
+from spssm.fitting.solving.landmarks import landmark_anchors
+from spssm.fitting.solving.observation import Stage, observe_all
+from spssm.fitting.shapes.prior import COARSE, FINE, MEDIUM
+from spssm.fitting.solving.problem import Fit
+from spssm.fitting.solving.solver import Pulls
 
 TRIAL = (Stage(COARSE, 4, 2, 1), Stage(COARSE, 3, 1.5, 1), Stage(COARSE, 2.2, 1.1, 0.3), Stage(COARSE, 1.8, 1))
 """Enough to tell a right start from a wrong one."""

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import ndimage
 
-from spssm.fitting.shafts import OrientedEdges, Shaft
+from spssm.fitting.views.shafts import OrientedEdges, Shaft
 
 
 def brightness_vote(grey: np.ndarray, edges: OrientedEdges, bright: list[Shaft], dark: list[Shaft]) -> float:

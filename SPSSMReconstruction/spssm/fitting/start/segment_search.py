@@ -10,13 +10,13 @@ from itertools import product
 import numpy as np
 from scipy import ndimage
 
-from spssm.fitting.contours import Contour
-from spssm.fitting.edges import as_complex
-from spssm.fitting.observation import Stage
-from spssm.fitting.prior import COARSE
-from spssm.fitting.problem import Anchor, Fit, Sighting
-from spssm.fitting.refinement import all_pulls, refined
-from spssm.fitting.trial import LEAST_POINTS, Trial, ranked
+from spssm.fitting.views.contours import Contour
+from spssm.fitting.views.edges import as_complex
+from spssm.fitting.solving.observation import Stage
+from spssm.fitting.shapes.prior import COARSE
+from spssm.fitting.solving.problem import Anchor, Fit, Sighting
+from spssm.fitting.solving.refinement import all_pulls, refined
+from spssm.fitting.start.trial import LEAST_POINTS, Trial, ranked
 from spssm.rigid import transform_points
 
 STEP_MM = 1.2

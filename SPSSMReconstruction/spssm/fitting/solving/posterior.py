@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from spssm.fitting.solver import BoneState, NormalEquations, Placement, Pulls, design_rows
+from spssm.fitting.solving.solver import BoneState, NormalEquations, Placement, Pulls, design_rows
 from spssm.rigid import transform_points
 
 

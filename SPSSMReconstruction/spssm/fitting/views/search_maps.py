@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from scipy import ndimage
 
-from spssm.fitting.shafts import OrientedEdges, find_shafts
+from spssm.fitting.views.shafts import OrientedEdges, find_shafts
 
 
 class SearchMaps:

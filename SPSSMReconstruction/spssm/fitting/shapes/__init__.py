@@ -1,0 +1,1 @@
+"""The shapes that a fit may take, as functions of its parameters."""

@@ -1,0 +1,1 @@
+"""What each radiograph shows, prepared once, and how a contour is compared with it."""
