@@ -19,7 +19,7 @@ from SPSSMReconstructionLib.radiographs import Radiograph, radiographs
 if TYPE_CHECKING:
     from SPSSMReconstructionLib.panels.workflow import Workflow
 
-WIDTH_IN_LINES = 25
+WIDTH_IN_LINES = 27
 
 
 class Step:
@@ -29,7 +29,8 @@ class Step:
         self.workflow, self.logic, self.scene, self.title = workflow, workflow.logic, slicer.mrmlScene, title
         self.button, self.form = ctk.ctkCollapsibleButton(), slicer.util.loadUI(form)
         self.button.collapsed = True
-        # Otherwise a size that a form asks for while it opens widens Slicer's panel for good.
+        # Slicer widens its panel for good to what a form would like, and a long message would like much.
+        self.button.setSizePolicy(qt.QSizePolicy.Ignored, qt.QSizePolicy.Preferred)
         self.button.setMinimumWidth(WIDTH_IN_LINES * self.button.fontMetrics().height())
         qt.QVBoxLayout(self.button).addWidget(self.form)
         self.ui = slicer.util.childWidgetVariables(self.form)
