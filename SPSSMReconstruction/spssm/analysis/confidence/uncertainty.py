@@ -11,7 +11,7 @@ from spssm.rigid import transform_points
 DRAWS = 24
 STUDENT_95 = 2.064
 """The two-sided 95% point of Student's t for a spread estimated from `DRAWS` draws."""
-SURFACE_WIDENING = 1.2
+SURFACE_WIDENING = 1.05
 MEASUREMENT_WIDENING = 1.0
 """The posterior takes neighbouring edges to err independently, and they do not. See docs/results.md."""
 LEG_DIFFERENCES = {"anteversion_deg": 4.0, "bow_deg": 1.0, "length_mm": 4.0}
