@@ -1,6 +1,7 @@
 """Checks on paths, safe writing, and the versioned containers of our formats."""
 
 import json
+import os
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -29,9 +30,11 @@ def existing_file(path: Path | str, what: str) -> Path:
 def output_folder(path: Path | str) -> Path:
     """A folder that exists or can be made. Ask before long work, so that none is wasted."""
     path = Path(path)
-    for each in (path, *path.parents):
-        if each.is_file():
-            raise InputError(f"cannot write into {path}: {each} is a file, not a folder")
+    nearest = next((each for each in (path, *path.parents) if each.exists()), None)
+    if nearest and nearest.is_file():
+        raise InputError(f"cannot write into {path}: {nearest} is a file, not a folder")
+    if nearest and not os.access(nearest, os.W_OK):
+        raise InputError(f"cannot write into {path}: {nearest} is read-only")
     return path
 
 

@@ -1,6 +1,7 @@
 """What a bad place to write, a full disk or a damaged file can and cannot do."""
 
 import io
+import os
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -10,6 +11,7 @@ import pytest
 
 from spssm import InputError, read_surface
 from spssm.cli import main
+from spssm.imaging.calibration.phantom import read_phantom
 from spssm.imaging.calibration.results import write_calibrations
 from spssm.shape.model_files import shipped_model
 from spssm.shape.surface_files import write_surface
@@ -39,6 +41,41 @@ def test_an_output_that_is_another_file_is_refused_before_any_work(command, tmp_
     (line,) = capsys.readouterr().err.splitlines()
     assert "taken is a file" in line or "--out names" in line
     assert [file.read_text() for file in tmp_path.iterdir()] == ["mine"]
+
+
+def test_a_read_only_folder_is_refused_before_any_work(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(os, "access", lambda path, mode: path != tmp_path)  # No folder is read-only to root.
+    assert main(["reconstruct", "study.json", "--out", str(tmp_path / "new")]) == 2
+    assert f"{tmp_path} is read-only" in capsys.readouterr().err
+
+
+def test_a_closed_pipe_ends_in_one_line(tmp_path, monkeypatch, capsys):
+    class ClosedPipe(io.StringIO):
+        def flush(self):
+            raise BrokenPipeError
+
+    monkeypatch.setattr("spssm.cli.demo.run", lambda options: 0)
+    monkeypatch.setattr(sys, "stdout", ClosedPipe())
+    assert main(["demo", "--out", str(tmp_path)]) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "pipe" in line
+    assert sys.stdout.closed
+
+
+def test_a_wrong_option_ends_in_one_line(capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(["study", "a.png", "--side", "middle"])
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "--side" in line
+
+
+def test_batch_says_that_a_file_is_no_folder(tmp_path, capsys):
+    assert main(["batch", __file__, "--out", str(tmp_path)]) == 2
+    assert "is a file" in capsys.readouterr().err
+
+
+def test_a_shipped_phantom_is_named_in_any_letter_case():
+    assert np.array_equal(read_phantom("Cage"), read_phantom("cage"))
 
 
 def test_a_calibration_does_not_replace_a_study_of_its_name(tmp_path):

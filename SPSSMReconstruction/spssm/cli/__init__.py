@@ -12,6 +12,8 @@ import io
 import pkgutil
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
+from typing import NoReturn
 
 from spssm import __version__
 from spssm.errors import REFUSALS, one_line
@@ -23,6 +25,11 @@ INTERRUPTED = 130
 BONE_NAMES = ("femur", "tibia")
 
 
+class _OneLineParser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(BAD_INPUT, f"{self.prog}: {message}; see '{self.prog} --help'\n")
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     prefer_one_blas_thread()
     # Importing scipy and VTK makes many objects and no garbage: sweeping them only slows start and exit.
@@ -31,7 +38,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # On Windows a pipe takes only the local code page, and a path may hold any letter.
         sys.stdout.reconfigure(errors="backslashreplace")
-    parser = argparse.ArgumentParser(prog="spssm", description="A 3D femur or tibia from calibrated X-rays.")
+    parser = _OneLineParser(prog="spssm", description="A 3D femur or tibia from calibrated X-rays.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for module in pkgutil.iter_modules(__path__):
@@ -41,7 +48,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
         subparser.set_defaults(run=command.run)
     options = parser.parse_args(arguments)
     try:
-        return options.run(options)
+        status = options.run(options)
+        print(end="", flush=True)
+        return status
+    except BrokenPipeError:
+        # Python would try the unsent text again as it exits, and complain.
+        with suppress(OSError):
+            sys.stdout.close()
+        print("spssm: stopped, because the pipe that it writes to was closed", file=sys.stderr)
+        return BAD_INPUT
     except REFUSALS as error:
         print("spssm:", one_line(error), file=sys.stderr)
         return BAD_INPUT

@@ -29,7 +29,10 @@ def add_fit_arguments(parser: argparse.ArgumentParser) -> None:
         "--partition", metavar="NAME_OR_FILE", help="default, anatomical, halves, head, none, or a partition file"
     )
     parser.add_argument(
-        "--method", default="default", metavar="NAME", help="default, or a published one: ssm, spssm, two-phase"
+        "--method",
+        default="default",
+        metavar="NAME",
+        help="default, or a published one: ssm, spssm, two-phase, two-phase-1",
     )
 
 

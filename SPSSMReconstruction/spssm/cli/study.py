@@ -21,7 +21,7 @@ PER_VIEW = (
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.epilog = "An option that takes several values takes one for all images, or one for each."
+    parser.epilog = "Name the images first. An option with several values takes one for all images, or one for each."
     add = parser.add_argument
     add("images", nargs="+", type=Path, metavar="IMAGES", help="files or folders; with --frames a folder is one run")
     add("--side", required=True, type=str.lower, choices=("left", "right"))

@@ -62,6 +62,8 @@ def run_batch(
 
 def find_studies(folder: Path, pattern: str) -> dict[str, Path]:
     """By name, which is the path below `folder` without `.json`. A file that is not JSON counts, and will fail."""
+    if folder.is_file():
+        raise InputError(f"{folder} is a file: give the folder that holds the studies")
     if not folder.is_dir():
         raise InputError(f"folder of studies not found: {folder}")
     if not Path(pattern).name:

@@ -20,8 +20,8 @@ Identified = dict[int, np.ndarray | None]
 
 def read_phantom(name_or_path: Path | str) -> np.ndarray:
     """Bead centres (N, 3) in mm, from a table of x, y, z or the name of a shipped phantom."""
-    shipped = str(name_or_path) in SHIPPED_PHANTOMS
-    path = SHIPPED_FOLDER / f"{name_or_path}.csv" if shipped else name_or_path
+    name = str(name_or_path).lower()
+    path = SHIPPED_FOLDER / f"{name}.csv" if name in SHIPPED_PHANTOMS else name_or_path
     rows = read_rows(path, "phantom")
     if len(rows) > MAX_BEADS + 20:
         raise InputError(f"phantom {path} has more than {MAX_BEADS} beads")
