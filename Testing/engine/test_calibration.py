@@ -100,6 +100,12 @@ def test_only_a_calibration_of_the_same_image_is_replaced_unasked(calibration, t
     write_calibrations(tmp_path, [other], replace=True)
 
 
+def test_the_pictures_of_an_earlier_calibration_are_not_taken_for_shots(calibration, tmp_path):
+    write_png(tmp_path / "ap.png", np.eye(64, dtype=np.uint8))
+    write_calibrations(tmp_path / "cameras", [calibration])
+    assert [shot.name for shot in read_shots([tmp_path])] == ["ap"]
+
+
 def test_another_phantom_starts_from_six_clicks_and_a_bead_can_be_left_out():
     rng = np.random.default_rng(4)
     beads, truth = rng.uniform(-60, 60, (40, 3)), c_arm(30, rng, SIZE, mirrored=True)

@@ -14,7 +14,7 @@ from spssm.fitting.solving.solver import Placement
 from spssm.fitting.views.contours import contour_lines
 from spssm.imaging.camera import Camera
 from spssm.rigid import rotation_vector, transform_points, turn_about
-from spssm.shape.deformities import fractured, shaft_centre, with_scaled_head
+from spssm.shape.deformities import fractured, shaft_centre, with_coxa_vara, with_scaled_head
 from spssm.shape.distance import Locator, surface_error
 from spssm.shape.surface_files import write_surface
 from spssm.storage import read_json
@@ -185,6 +185,18 @@ def test_a_fracture_is_restored_by_the_opposite_leg(tmp_path):
     assert np.degrees(np.linalg.norm(rotation_vector(found @ np.linalg.inv(motion)))) < 3
     assert np.linalg.norm(transform_points(found, at) - transform_points(motion, at)) < 2
     assert surface_error(result.bones["femur"].surface, whole) < 1
+
+
+def test_a_bone_that_is_called_broken_but_shows_no_break_is_written_and_not_trusted(femur, tmp_path):
+    result = reconstruct(replace(femur.study, fractured=("femur",)), femur.models)
+    assert "no break shows in the femur" in " ".join(write_results(result, tmp_path)["reasons"])
+
+
+def test_a_head_far_below_its_usual_place_is_reached():
+    example = femur_example(partial(with_coxa_vara, degrees=25.0), subject="llp03")
+    truth = example.truth["femur"]
+    head = example.models["femur"].landmark("head_centre", truth.vertices)
+    assert surface_error(fitted(example).bones["femur"].surface, truth, (head, 50)) < 2
 
 
 def test_fiducials_give_a_mobile_c_arm_the_femur(femur, tmp_path):

@@ -1,5 +1,7 @@
 """The prior, contours, edges and outlines against geometry that is known exactly."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,6 +9,7 @@ from hypothesis import strategies as st
 
 from spssm import shipped_model
 from spssm.fitting.shapes.prior import FINE, MEDIUM, ShapePrior, Spreads
+from spssm.fitting.solving.shading import Shell
 from spssm.fitting.solving.solver import BoneState, Placement, Pulls, design_rows, normal_equations
 from spssm.fitting.views.contours import occluding_contour
 from spssm.fitting.views.edges import find_edges
@@ -15,7 +18,7 @@ from spssm.fitting.views.gradients import Raster, edge_field, reduced
 from spssm.fitting.views.outlines import mask_outline
 from spssm.imaging.camera import look_at
 from spssm.imaging.mesh_projector import thickness
-from spssm.rigid import procrustes, transform_points, unit
+from spssm.rigid import make_pose, procrustes, transform_points, unit
 from support.surfaces import ball, random_pose
 
 SEEDS = st.integers(0, 10_000)
@@ -106,6 +109,12 @@ def test_solving_for_the_touched_unknowns_alone_gives_the_dense_solution(prior, 
     hessian = rows.T @ rows + np.diag(np.append(prior.precisions(state.parameters, 0.0), np.ones(6)))
     assert len(equations.root.touched) < len(hessian)
     assert np.allclose(hessian @ equations.root.solved(equations.gradient), equations.gradient, atol=1e-6)
+
+
+def test_a_shell_that_reaches_behind_the_source_is_left_out_of_the_shading():
+    shell = Shell(ball(20.0), ball(19.0), np.eye(4))
+    assert shell.lies_before(CAMERA)
+    assert not replace(shell, pose=make_pose(np.eye(3), (0, -590, 0))).lies_before(CAMERA)
 
 
 @given(radius=st.floats(30, 70), factor=st.floats(0.4, 1))

@@ -14,6 +14,7 @@ from spssm import InputError, Study, View, read_study, write_study
 from spssm.cli import main
 from spssm.imaging.camera import look_at
 from spssm.imaging.radiograph import write_png
+from spssm.imaging.study_files import named_files
 from spssm.shape.model_files import shipped_model
 from spssm.shape.surface_files import write_surface
 
@@ -159,6 +160,15 @@ def test_bad_input_gets_one_line_and_leaves_earlier_results(file, tmp_path, capf
     (line,) = capfd.readouterr().err.splitlines()
     assert cause in line
     assert [path.read_text() for path in (tmp_path / "out").iterdir()] == ["earlier"]
+
+
+def test_other_programs_keys_are_passed_over_and_name_no_input(file):
+    before = named_files(file)
+    edit(file, lambda study: study.update(frame="LPS", started="today", root=".", description="long " * 80))
+    edit(file, lambda study: study["views"][0].update(camera_id=3, projection_type="AP", moment_ms=40))
+    assert len(read_study(file).views) == 2
+    assert named_files(file) == before
+    assert {file.with_name("study-1.png"), file.with_name("study-2-femur.png")} < set(before)
 
 
 ANY_JSON = st.recursive(

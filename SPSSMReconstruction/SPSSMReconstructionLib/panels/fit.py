@@ -8,7 +8,7 @@ from slicer.i18n import tr as _
 from spssm.errors import InputError
 from spssm.fitting.choices import NO_PARTITION
 from spssm.fitting.methods import METHODS
-from spssm.shape.model import BONES, ShapeModel
+from spssm.shape.model import BONES, ShapeModel, other_side
 from spssm.shape.model_files import read_model, shipped_model
 from spssm.shape.registration import identify
 from spssm.shape.surface_files import read_surface
@@ -111,9 +111,9 @@ class FitStep(MarkingStep):
     def use_opposite(self, path: Path) -> None:
         if not self.chosen.side:
             raise InputError(_("choose the side first"))
-        bones, other_side = self.chosen.bones.split(), "left" if self.chosen.side == "right" else "right"
+        bones, side = self.chosen.bones.split(), other_side(self.chosen.side)
         with slicer.util.WaitCursor():
-            match = identify(read_surface(path), bones[0] if len(bones) == 1 else None, other_side, path.name)
+            match = identify(read_surface(path), bones[0] if len(bones) == 1 else None, side, path.name)
             studies.set_opposite(self.scene, str(match.model.bone), path)
 
     def _model(self, bone: str) -> ShapeModel:

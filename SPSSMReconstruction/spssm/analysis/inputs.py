@@ -1,16 +1,15 @@
 """The files that a reconstruction reads: to tell when they have changed, and to keep its results off them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from spssm.errors import InputError
-from spssm.imaging.study_files import named_file
+from spssm.imaging.study_files import named_files
 from spssm.shape.model import BONES
-from spssm.storage import read_json, refuse_replacing
+from spssm.storage import refuse_replacing
 
-_TEXT_KEYS = ("name", "notes", "side", "bones", "segments", "fractured")
 _RESULT_PATTERNS = (
     *("report.json", "report.html", "overlay-*.png"),
     *(f"{bone}{end}" for bone in BONES for end in (".ply", "-proximal.ply", "-distal.ply", "-uncertainty.vtp")),
@@ -24,21 +23,10 @@ def input_files(study: Path, choices: Mapping[str, Any]) -> list[Path]:
         files.append(Path(choices["partition"]))
     # The fit will say what is wrong with such a study.
     with suppress(InputError, OSError):
-        files += _named_files(read_json(study, "study"), study.parent)
+        files += named_files(study)
     return [file for file in files if file.is_file()]
 
 
 def protect_inputs(study: Path, choices: Mapping[str, Any], out: Path) -> None:
     results = [file for pattern in _RESULT_PATTERNS for file in out.glob(pattern)]
     refuse_replacing(input_files(study, choices), results)
-
-
-def _named_files(content: Any, folder: Path) -> Iterator[Path]:
-    """What the paths among a study's values lead to."""
-    if isinstance(content, dict | list):
-        for key, value in content.items() if isinstance(content, dict) else enumerate(content):
-            if key not in _TEXT_KEYS:
-                yield from _named_files(value, folder)
-    elif isinstance(content, str) and content:
-        path = named_file(folder, content)
-        yield from sorted(path.rglob("*")) if path.is_dir() else [path]

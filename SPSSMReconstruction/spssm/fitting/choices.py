@@ -9,7 +9,7 @@ from spssm.fitting.ends import ENDS
 from spssm.fitting.shapes.prior import ShapePrior, Spreads
 from spssm.imaging.study import Study
 from spssm.rigid import procrustes
-from spssm.shape.model import ShapeModel
+from spssm.shape.model import ShapeModel, other_side
 from spssm.shape.model_files import read_model, read_partition, shipped_model
 from spssm.shape.partition import Partition
 
@@ -81,8 +81,7 @@ def _about_opposite(model: ShapeModel, file: Path) -> ShapeModel:
     from spssm.shape.registration import register_model
     from spssm.shape.surface_files import read_surface
 
-    other_side = "left" if model.side == "right" else "right"
-    twin = register_model(model, read_surface(file), other_side, f"the opposite bone {file}").mirrored()
+    twin = register_model(model, read_surface(file), other_side(model.side), f"the opposite bone {file}").mirrored()
     upright = twin.transformed(procrustes(twin.vertices, model.mean.vertices))
     return replace(model, mean=model.mean.with_vertices(upright.vertices))
 

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.pool import ThreadPool
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -13,5 +13,6 @@ WORKERS = min(os.cpu_count() or 1, 4)
 
 
 def in_parallel(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-    with ThreadPoolExecutor(WORKERS) as pool:
-        return list(pool.map(work, items))
+    # Unlike an executor, this pool does not make Ctrl-C or a refusal wait for the pieces that still run.
+    with ThreadPool(WORKERS) as pool:
+        return list(pool.imap(work, items))

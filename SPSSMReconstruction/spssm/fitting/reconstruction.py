@@ -1,22 +1,22 @@
 """The main job: from a study to its bones and a verdict."""
 
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
 from spssm.fitting.choices import ModelChoice, PartitionChoice, bone_priors
-from spssm.fitting.views.evidence import study_evidence
-from spssm.fitting.solving.fractures import fragment_reaches, ring_at
 from spssm.fitting.methods import method_named
-from spssm.fitting.shapes.prior import FINE
-from spssm.fitting.solving.problem import Fit
 from spssm.fitting.published.limits import refuse_unsuited
-from spssm.fitting.solving.refinement import JUDGING
 from spssm.fitting.result import BoneResult, Reconstruction, ViewResult
+from spssm.fitting.shapes.prior import FINE
 from spssm.fitting.sides import side_reasons
+from spssm.fitting.solving.fractures import break_notes, break_reasons, fragment_reaches, ring_at
+from spssm.fitting.solving.problem import Fit
+from spssm.fitting.solving.refinement import JUDGING
 from spssm.fitting.start.bones import find_bones, joined
 from spssm.fitting.verdict import DEFAULT_LIMITS, PUBLISHED_LIMITS, judge
+from spssm.fitting.views.evidence import study_evidence
 from spssm.imaging.study import Study
 from spssm.imaging.study_files import read_study
 from spssm.progress import Progress, silent
@@ -60,25 +60,27 @@ def reconstruct(
         if preview:
             preview(unjudged(fit))
 
-    with ThreadPoolExecutor(1) as helper:
+    with ThreadPool(1) as helper:
         for prior in priors.values() if not chosen.published else ():
             # The finer bases are built while the search runs.
-            helper.submit(prior.count, FINE)
+            helper.apply_async(prior.count, [FINE])
         trials = find_bones(given, priors, views)
-        doubts = helper.submit(side_reasons, trials, given.side)
+        side_check = helper.apply_async(side_reasons, (trials, given.side))
         start = joined(trials, priors, views)
         watch(0.0, start)
         fit = chosen.run(start, watch)
-    progress(0.95, "Checking the fit")
+        progress(0.95, "Checking the fit")
+        doubts = side_check.get()
     judged, reasons = judge(fit, PUBLISHED_LIMITS if chosen.published else DEFAULT_LIMITS)
-    result = replace(unjudged(fit), views=judged, reasons=(*doubts.result(), *reasons))
+    reaches = fragment_reaches(fit, JUDGING)
+    result = replace(unjudged(fit), views=judged, reasons=(*doubts, *break_reasons(reaches), *reasons))
     notes = [
         f"Fragments do not show their own torsion: the restored {name} rests on {bone.restored_from}."
         for name, bone in result.bones.items()
         if bone.restored_from
     ]
     progress(1.0, "Done")
-    return replace(result, notes=(*given.notes, *notes, *[PUBLISHED_NOTE] * chosen.published))
+    return replace(result, notes=(*given.notes, *notes, *break_notes(reaches), *[PUBLISHED_NOTE] * chosen.published))
 
 
 def _bone_result(study: Study, fit: Fit, bone: str, partitioned: bool) -> BoneResult:

@@ -2,9 +2,10 @@
 
 from collections.abc import Mapping
 
-from spssm.fitting.start.seeker import Seeker
 from spssm.fitting.solving.solver import Placement
+from spssm.fitting.start.seeker import Seeker
 from spssm.fitting.start.trial import Trial, ranked
+from spssm.shape.model import other_side
 
 MIRROR_TURNS_DEG = (-35, 0, 35, 145, 180, 215)
 """A bone is mirrored from side to side, or, after half a turn, from front to back."""
@@ -23,7 +24,7 @@ def side_reasons(trials: Mapping[tuple[str, Placement], Trial], side: str) -> li
             continue
         if (bone, placement.fragment) not in pairs and (rival := _mirrored(bone, placement, trial)):
             pairs[bone, placement.fragment] = trial, rival
-    other = "left" if side == "right" else "right"
+    other = other_side(side)
     causes = "the side is wrong, two cameras are swapped, or the cameras mirror the world"
     own, mirrored = (sum(pair[which].merit for pair in pairs.values()) for which in (0, 1))
     if mirrored > own:

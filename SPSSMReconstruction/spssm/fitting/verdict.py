@@ -7,11 +7,11 @@ from itertools import combinations
 import numpy as np
 
 from spssm.fitting.ends import ENDS
+from spssm.fitting.result import Residual, ViewResult
 from spssm.fitting.solving.knee import knee_gap
 from spssm.fitting.solving.observation import Observation, observe_all
 from spssm.fitting.solving.problem import Fit
 from spssm.fitting.solving.refinement import JUDGING
-from spssm.fitting.result import Residual, ViewResult
 from spssm.fitting.solving.solver import BoneState
 from spssm.fitting.start.trial import LEAST_POINTS, end_vertices, is_strained
 from spssm.rigid import transform_points, unit

@@ -16,6 +16,9 @@ from spssm.errors import InputError
 from spssm.imaging.distortion import Distortion
 from spssm.rigid import unit
 
+LEAST_DEPTH_MM = 200.0
+"""From the source to what it images. A mini C-arm has more millimetres than this, and few rooms as many centimetres."""
+
 
 @dataclass(frozen=True)
 class CameraUncertainty:

@@ -87,6 +87,19 @@ def named_file(folder: Path, name: str) -> Path:
     return folder / name.replace("\\", "/")
 
 
+def named_files(path: Path) -> list[Path]:
+    """All that a study file names, with the content of folders."""
+    content = read_json(path, "study")
+    with _located(str(path)):
+        names = list(_per_bone(content, "opposite", str).values())
+        for entry in content["views"]:
+            names += [entry[key] for key in ("image", "camera") if key in entry]
+            names += _per_bone(entry, "masks", str).values()
+            names += [shape["mask"] for shape in entry.get("ignore") or () if "mask" in shape]
+        named = [named_file(path.parent, name) for name in names]
+    return [file for each in named for file in (sorted(each.rglob("*")) if each.is_dir() else [each])]
+
+
 def ignored_region(shapes: list[Mapping[str, Any]], size: tuple[int, int], folder: Path = Path()) -> np.ndarray:
     """The union of `{"polygon": [[column, row], ...]}`, `{"circle": [column, row, radius]}` and `{"mask": file}`."""
     if not all(
@@ -202,8 +215,9 @@ def _numbers(value: Any, shape: tuple[int, ...], what: str) -> np.ndarray:
 
 def _check_keys(entry: Mapping[str, Any], known: tuple[str, ...], elsewhere: tuple[str, ...], owner: str) -> None:
     refuse_misspelt(entry, known)
-    for key in entry:
-        if key in elsewhere and key not in FREE_KEYS:
+    for key, value in entry.items():
+        names_coordinates = key == "frame" and isinstance(value, str)
+        if key in elsewhere and key not in FREE_KEYS and not names_coordinates:
             raise InputError(f"{key!r} belongs to {owner}")
 
 

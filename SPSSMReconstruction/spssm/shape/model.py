@@ -13,6 +13,10 @@ BONES = ("femur", "tibia")
 SIDES = ("left", "right")
 
 
+def other_side(side: str | None) -> str:
+    return "left" if side == "right" else "right"
+
+
 @dataclass(frozen=True, eq=False)
 class ShapeModel:
     """A femur or tibia stands upright in LPS: +x to the patient's left, +y posterior, +z proximal."""

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from spssm.errors import InputError
+from spssm.errors import InputError, about
 from spssm.shape.model import BONES, SIDES, ShapeModel
 from spssm.shape.partition import Partition, Segment
 from spssm.shape.repair import MAX_EXTENT_MM, MIN_EXTENT_MM
@@ -131,9 +131,9 @@ def _partition(surface: Surface, labels: np.ndarray, entries: list[dict[str, Any
 @contextmanager
 def _damage_named(path: Path | str) -> Iterator[None]:
     try:
-        with np.errstate(over="raise"):
+        with about(path), np.errstate(over="raise"):
             yield
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from error
+    except InputError:
+        raise
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
         raise InputError(f"{path} is damaged: {error}") from error

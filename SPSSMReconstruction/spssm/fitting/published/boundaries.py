@@ -9,9 +9,9 @@ from vtkmodules.util.numpy_support import numpy_to_vtk, vtk_to_numpy
 from vtkmodules.vtkCommonDataModel import vtkImageData
 from vtkmodules.vtkFiltersCore import vtkFlyingEdges2D, vtkStripper
 
-from spssm.fitting.views.contours import facing_source, grazing_edges
-from spssm.fitting.solving.problem import Fit, Sighting
 from spssm.fitting.published.common import canvas_round
+from spssm.fitting.solving.problem import Fit, Sighting
+from spssm.fitting.views.contours import facing_source, grazing_edges
 from spssm.imaging.mesh_projector import thickness
 from spssm.shape.surface import Surface
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from spssm.fitting.views.canvas import Canvas
 from spssm.fitting.solving.problem import Fit, Sighting
 from spssm.fitting.solving.solver import BoneState
+from spssm.fitting.views.canvas import Canvas
 from spssm.imaging.camera import Camera
 from spssm.rigid import procrustes, transform_points
 from spssm.shape.surface import Surface

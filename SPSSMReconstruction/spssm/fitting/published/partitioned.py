@@ -7,9 +7,9 @@ import numpy as np
 from scipy.optimize import lsq_linear
 
 from spssm.errors import InputError
-from spssm.fitting.solving.problem import Fit
 from spssm.fitting.published.boundaries import image_arcs, matched
 from spssm.fitting.published.common import COEFFICIENT_LIMIT, starting_pose, with_bone
+from spssm.fitting.solving.problem import Fit
 from spssm.imaging.camera import Camera
 from spssm.rigid import procrustes, transform_points
 from spssm.shape.deformation import unfolded

@@ -4,9 +4,9 @@ import numpy as np
 from scipy import ndimage
 from scipy.spatial import KDTree
 
-from spssm.fitting.views.gradients import Raster, reduced
-from spssm.fitting.solving.problem import Fit, Sighting
 from spssm.fitting.published.common import canvas_round, placed
+from spssm.fitting.solving.problem import Fit, Sighting
+from spssm.fitting.views.gradients import Raster, reduced
 from spssm.imaging.mesh_projector import thickness
 from spssm.shape.surface import Surface
 

@@ -7,10 +7,10 @@ from itertools import product
 import numpy as np
 from scipy.optimize import OptimizeResult, differential_evolution
 
-from spssm.fitting.solving.problem import Fit
 from spssm.fitting.published.common import COEFFICIENT_LIMIT, end_weights, placed, starting_pose, with_bone
 from spssm.fitting.published.limits import TWO_PHASE_MODES
 from spssm.fitting.published.similarity import Target
+from spssm.fitting.solving.problem import Fit
 from spssm.rigid import procrustes, transform_points, turn_about
 from spssm.shape.surface import Surface
 

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from spssm.fitting.shapes.joints import Joint, partition_joints, turned
 from spssm.fitting.shapes.residual_field import gaussian_basis, sparse_gaussian_basis
-from spssm.shape.model import ShapeModel
+from spssm.shape.model import ShapeModel, other_side
 from spssm.shape.partition import Partition
 from spssm.shape.surface import Surface
 
@@ -119,7 +119,7 @@ class ShapePrior:
         return distances < 1.12 * distances[self.model.landmarks["head_centre"]].mean()
 
     def mirrored(self) -> "ShapePrior":
-        model = self.model.for_side("left" if self.model.side == "right" else "right")
+        model = self.model.for_side(other_side(self.model.side))
         return ShapePrior(model, replace(self.partition, surface=model.mean), self.spreads)
 
     @cached_property

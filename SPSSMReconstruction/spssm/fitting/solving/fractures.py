@@ -1,12 +1,13 @@
 """A bone broken across its shaft: how far each fragment reaches, and how the two lie against each other."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from spssm.fitting.ends import from_tip, towards
-from spssm.fitting.solving.observation import Stage, observe
 from spssm.fitting.shapes.prior import ShapePrior
+from spssm.fitting.solving.observation import Stage, observe
 from spssm.fitting.solving.problem import Fit
 from spssm.fitting.solving.solver import Pulls
 from spssm.rigid import rotation_vector, transform_points
@@ -14,6 +15,8 @@ from spssm.rigid import rotation_vector, transform_points
 LEAST_FRAGMENT_MM = 110.0
 RAGGED_MM = 10.0
 """This near a break, the outline is the break's and not the shaft's."""
+MISJUDGED_MM = 50.0
+"""A wider gap or overlap between the fragments means lost bone or a misjudged end."""
 BREAK_MM = 4.0
 """How well the two fragments' broken ends agree on the level of the break."""
 
@@ -65,8 +68,7 @@ def break_pulls(fit: Fit, reaches: dict[tuple[str, str], Reach]) -> list[tuple[s
     for bone, state in fit.bones.items():
         ends = {fragment: reach for (name, fragment), reach in reaches.items() if name == bone and reach.seen}
         level = np.mean([reach.height for reach in ends.values()]) if ends else 0.0
-        # A wide gap or overlap means lost bone or a misjudged end.
-        if len(ends) < 2 or abs(ends["proximal"].height - level) > 25:
+        if len(ends) < 2 or abs(ends["proximal"].height - level) > MISJUDGED_MM / 2:
             continue
         ring = ring_at(state.prior, level)
         for placement, pose in state.poses.items():
@@ -76,6 +78,18 @@ def break_pulls(fit: Fit, reaches: dict[tuple[str, str], Reach]) -> list[tuple[s
                 (bone, Pulls(placement, ring, points, along, offsets, np.full(len(ring), BREAK_MM**-2 / len(ring))))
             )
     return pulls
+
+
+def break_reasons(reaches: dict[tuple[str, str], Reach]) -> Iterator[str]:
+    for bone in dict(reaches.keys()):
+        if reaches[bone, "distal"].height - reaches[bone, "proximal"].height > MISJUDGED_MM:
+            yield f"no break shows in the {bone}: if its fragments are in line, fit it as a whole bone"
+
+
+def break_notes(reaches: dict[tuple[str, str], Reach]) -> Iterator[str]:
+    for (bone, fragment), reach in reaches.items():
+        if not reach.seen:
+            yield f"No view shows the break of the {fragment} {bone}: that fragment is cut where it leaves the views."
 
 
 def displacement(proximal: np.ndarray, distal: np.ndarray, at: np.ndarray) -> dict[str, object]:

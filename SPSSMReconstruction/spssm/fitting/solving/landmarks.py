@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from spssm.fitting.views.evidence import ViewEvidence
 from spssm.fitting.solving.problem import Anchor, Sighting
+from spssm.fitting.views.evidence import ViewEvidence
 from spssm.rigid import make_pose
 from spssm.shape.model import ShapeModel
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial import KDTree
 
-from spssm.fitting.views.contours import Contour
-from spssm.fitting.views.edges import find_edges
-from spssm.fitting.views.outlines import SPACING_MM, Outline, nearest_pairs, offsets_to
 from spssm.fitting.shapes.prior import COARSE, FINE
 from spssm.fitting.solving.problem import Fit, Sighting
 from spssm.fitting.solving.solver import Pulls
+from spssm.fitting.views.contours import Contour
+from spssm.fitting.views.edges import find_edges
+from spssm.fitting.views.outlines import SPACING_MM, Outline, nearest_pairs, offsets_to
 from spssm.rigid import unit
 
 OUTLINE_NOISE_MM = 0.45

@@ -5,8 +5,6 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from spssm.fitting.views.contours import Contour, occluding_contour
-from spssm.fitting.views.evidence import ViewEvidence
 from spssm.fitting.solving.posterior import Posterior
 from spssm.fitting.solving.solver import (
     BoneState,
@@ -18,6 +16,8 @@ from spssm.fitting.solving.solver import (
     normal_equations,
     solve,
 )
+from spssm.fitting.views.contours import Contour, occluding_contour
+from spssm.fitting.views.evidence import ViewEvidence
 from spssm.imaging.camera import Camera
 from spssm.rigid import transform_points, unit
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from spssm.fitting.shapes.prior import COARSE, FINE, MEDIUM
 from spssm.fitting.solving.knee import separation_pulls
 from spssm.fitting.solving.landmarks import landmark_anchors
 from spssm.fitting.solving.observation import Stage, observe_all
-from spssm.fitting.shapes.prior import COARSE, FINE, MEDIUM
 from spssm.fitting.solving.problem import Fit
 from spssm.fitting.solving.solver import Pulls
 

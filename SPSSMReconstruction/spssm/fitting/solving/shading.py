@@ -11,8 +11,8 @@ from functools import cached_property, lru_cache, partial
 import numpy as np
 from scipy import ndimage, sparse
 
-from spssm.fitting.views.canvas import Canvas
 from spssm.fitting.solving.problem import Fit, Sighting
+from spssm.fitting.views.canvas import Canvas
 from spssm.imaging.camera import Camera
 from spssm.imaging.mesh_projector import thickness
 from spssm.shape.surface import Surface
@@ -25,6 +25,7 @@ GAIN_CELLS = 20.0
 """Gains vary over about this distance."""
 INDEPENDENT_SHARE = 0.12
 """What a pixel counts for, since its neighbours repeat its errors."""
+CLEAR_OF_SOURCE_MM = 20.0
 CORE_SHARE = 0.2
 """The spongy core's attenuation as a share of the cortex's, before the image says otherwise."""
 
@@ -48,6 +49,10 @@ class Shell:
     outer: Surface
     inner: Surface
     pose: np.ndarray
+
+    def lies_before(self, camera: Camera) -> bool:
+        """Near a source, the far end of a slanting bone can lie behind it, where nothing can be projected."""
+        return bool(Camera(camera.projection @ self.pose).depth(self.outer.vertices).min() > CLEAR_OF_SOURCE_MM)
 
     def paths(self, projection: np.ndarray, size: tuple[int, int]) -> np.ndarray:
         camera = Camera(projection @ self.pose)
@@ -107,9 +112,13 @@ def cut_patch(fit: Fit, sighting: Sighting) -> Patch | None:
 
 def linearised(patch: Patch, own: Shell, others: list[Shell], shown: np.ndarray) -> Shading | None:
     """The view shows the vertices `shown` (V,) of `own`, and `others` may overlap it. None if too little shows."""
+    if not own.lies_before(patch.camera):
+        return None
     height, width = patch.detail.shape
     doubled = np.array([[2, 0, 0.5], [0, 2, 0.5], [0, 0, 1]]) @ patch.camera.projection
-    paths = np.array([shell.paths(doubled, (2 * width, 2 * height)) for shell in (own, *others)])
+    paths = np.array(
+        [shell.paths(doubled, (2 * width, 2 * height)) for shell in (own, *others) if shell.lies_before(patch.camera)]
+    )
     splat = partial(_splat, Camera(patch.camera.projection @ own.pose), (height, width))
     outer, inner = map(_paired, paths.sum(axis=0))
     bone, core = band_pass(outer - (1 - CORE_SHARE) * inner), band_pass(CORE_SHARE * inner)

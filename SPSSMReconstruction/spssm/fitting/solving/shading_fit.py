@@ -14,8 +14,8 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 from spssm.fitting.parallel import in_parallel
 from spssm.fitting.shapes.prior import FINE, MEDIUM
-from spssm.fitting.solving.problem import Fit, Sighting
 from spssm.fitting.shapes.residual_field import gaussian_basis
+from spssm.fitting.solving.problem import Fit, Sighting
 from spssm.fitting.solving.shading import Patch, Shading, Shell, band_pass, cut_patch, linearised
 from spssm.fitting.solving.solver import POSE_STEP, BoneState, NormalEquations, Pulls, motion_rows
 from spssm.imaging.mesh_projector import spongy_core

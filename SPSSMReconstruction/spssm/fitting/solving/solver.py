@@ -145,7 +145,7 @@ def design_rows(
     """One weighted row per pull: derivatives by shape, poses and cameras, and last the offset."""
     count, placements, views = len(state.parameters), list(state.poses), list(corrections)
     own = count + 6 * len(placements)
-    rows = np.zeros((max(1, sum(len(pull.vertices) for pull in pulls)), own + 6 * len(views) + 1), np.float32)
+    rows = np.zeros((sum(len(pull.vertices) for pull in pulls), own + 6 * len(views) + 1), np.float32)
     start, in_model = 0, []
     for pull in pulls:
         block, roots = rows[start : start + len(pull.vertices)], np.sqrt(pull.weights)
@@ -191,7 +191,7 @@ def normal_equations(
 
 def _gram(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """In double precision, which the weak prior needs beside strong evidence, without a double of all the rows."""
-    batches = (rows[start : start + GRAM_ROWS].compress(columns, axis=1) for start in range(0, len(rows), GRAM_ROWS))
+    batches = (batch.compress(columns, axis=1) for batch in np.array_split(rows, len(rows) // GRAM_ROWS + 1))
     return reduce(np.add, (double.T @ double for double in (batch.astype(float) for batch in batches)))
 
 

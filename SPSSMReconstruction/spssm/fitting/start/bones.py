@@ -8,16 +8,16 @@ import numpy as np
 
 from spssm.errors import InputError
 from spssm.fitting.ends import ENDS
-from spssm.fitting.views.evidence import ViewEvidence
-from spssm.fitting.solving.knee import KNEE_ENDS, across_the_knee, knee_centre
-from spssm.fitting.solving.landmarks import landmark_poses
 from spssm.fitting.parallel import in_parallel
 from spssm.fitting.shapes.prior import ShapePrior
+from spssm.fitting.solving.knee import KNEE_ENDS, across_the_knee, knee_centre
+from spssm.fitting.solving.landmarks import landmark_poses
 from spssm.fitting.solving.problem import Anchor, Fit
-from spssm.fitting.start.seeker import Seeker
-from spssm.fitting.start.segment_search import without_unseen_segments
 from spssm.fitting.solving.solver import Placement
+from spssm.fitting.start.seeker import Seeker
+from spssm.fitting.start.segment_search import with_segments_settled
 from spssm.fitting.start.trial import Trial, ranked, unfitted
+from spssm.fitting.views.evidence import ViewEvidence
 from spssm.imaging.study import Study
 from spssm.rigid import transform_points, unit
 
@@ -47,7 +47,7 @@ def find_bones(
                     f"found no {' '.join(filter(None, part[::-1]))} at moment {moment}: at least two views of one "
                     "moment must show an end of it with some shaft; check the cameras, or give three landmarks"
                 )
-            found[part[0], seekers[part].placement] = latest[part] = without_unseen_segments(options[0])
+            found[part[0], seekers[part].placement] = latest[part] = options[0]
     for bone, fragment in set(parts) - latest.keys():
         raise InputError(f"no view shows the {f'{fragment} {bone}'.strip()}")
     return found
@@ -59,7 +59,8 @@ def joined(
     """One fit, with one shape per bone, that lies where the separate trials lie."""
     poses: dict[str, dict[Placement, np.ndarray]] = {}
     anchors = []
-    for (bone, placement), trial in sorted(trials.items(), key=lambda item: item[0][1]):
+    for bone, placement in sorted(trials, key=lambda part: part[1]):
+        trial = with_segments_settled(trials[bone, placement])
         poses.setdefault(bone, {})[placement] = trial.state.poses[placement]
         for sighting in trial.fit.sightings():
             contour = trial.fit.contour(sighting)

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import ndimage
 
-from spssm.fitting.views.evidence import ViewEvidence
 from spssm.fitting.ranking import best_unlike
-from spssm.fitting.views.shafts import Axis, shaft_axes
 from spssm.fitting.start.templates import LOOSE, SLIDES_MM, TIGHT, Candidate, EndTemplate, jitters
+from spssm.fitting.views.evidence import ViewEvidence
+from spssm.fitting.views.shafts import Axis, shaft_axes
 from spssm.rigid import unit
 
 AXES = 10

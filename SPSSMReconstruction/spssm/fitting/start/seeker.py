@@ -6,16 +6,16 @@ from itertools import product
 import numpy as np
 
 from spssm.fitting.ends import ENDS
-from spssm.fitting.views.evidence import ViewEvidence
-from spssm.fitting.solving.landmarks import LANDMARK_MM, landmark_anchors, landmark_misses
 from spssm.fitting.shapes.prior import ShapePrior
+from spssm.fitting.solving.landmarks import LANDMARK_MM, landmark_anchors, landmark_misses
 from spssm.fitting.solving.problem import Anchor, Fit, Sighting
 from spssm.fitting.solving.refinement import TRIAL, refined
+from spssm.fitting.solving.solver import Placement
 from spssm.fitting.start.search import seeded, swept
 from spssm.fitting.start.segment_search import with_segments_found
-from spssm.fitting.solving.solver import Placement
 from spssm.fitting.start.templates import Candidate, EndTemplate
 from spssm.fitting.start.trial import Trial, ranked, unfitted
+from spssm.fitting.views.evidence import ViewEvidence
 from spssm.rigid import make_pose, transform_points, unit
 from spssm.shape.surface import spread_points
 

@@ -10,13 +10,14 @@ from itertools import product
 import numpy as np
 from scipy import ndimage
 
+from spssm.fitting.shapes.joints import Joint
+from spssm.fitting.shapes.prior import COARSE
+from spssm.fitting.solving.observation import Stage
+from spssm.fitting.solving.problem import Anchor, Fit, Sighting
+from spssm.fitting.solving.refinement import TRIAL, all_pulls, refined
+from spssm.fitting.start.trial import LEAST_POINTS, Trial, ranked
 from spssm.fitting.views.contours import Contour
 from spssm.fitting.views.edges import as_complex
-from spssm.fitting.solving.observation import Stage
-from spssm.fitting.shapes.prior import COARSE
-from spssm.fitting.solving.problem import Anchor, Fit, Sighting
-from spssm.fitting.solving.refinement import all_pulls, refined
-from spssm.fitting.start.trial import LEAST_POINTS, Trial, ranked
 from spssm.rigid import transform_points
 
 STEP_MM = 1.2
@@ -24,7 +25,10 @@ STEPS = 22
 RADII = np.exp(np.linspace(-0.36, 0.3, 12))
 """Against the mean's, at the bone's size."""
 ALTERNATIVES = 3
-UNSEEN_SUPPORT = 0.2
+UNSEEN_SUPPORT, SETTLED_SUPPORT = 0.2, 0.7
+MOST_ROUNDS = 4
+LEAST_GAIN = 8.0
+REACHING = (Stage(COARSE, 6, 1.5, 1), Stage(COARSE, 4, 1.2, 1), *TRIAL[2:])
 SETTLING = (Stage(COARSE, 1.5, 1.0, 1.0), Stage(COARSE, 1.2, 1.0, 0.3))
 
 
@@ -38,11 +42,33 @@ def with_segments_found(trial: Trial) -> Trial:
     return trial
 
 
-def without_unseen_segments(trial: Trial) -> Trial:
+def with_segments_settled(trial: Trial) -> Trial:
+    """The last word on small segments, for the trial that won."""
+    for _ in range(MOST_ROUNDS):
+        if min(_small_supports(trial), default=1) > SETTLED_SUPPORT:
+            break
+        # A head that is far from its usual place is reached in several hops, with its neck drawn after it.
+        further = with_segments_found(Trial(refined(with_segments_found(trial).fit, REACHING)))
+        if further.merit < trial.merit + LEAST_GAIN:
+            break
+        trial = further
+    return _without_unseen_segments(trial)
+
+
+def _small_supports(trial: Trial) -> list[float]:
+    return [share for joint in trial.state.prior.small_joints for share in _supports(trial, joint)]
+
+
+def _supports(trial: Trial, joint: Joint) -> list[float]:
+    """Of the part that the joint carries, in each view that shows it."""
+    supports = (seen.support[joint.shares[seen.contour.vertices] > 0.5] for seen in trial.observations)
+    return [float(each.mean()) for each in supports if len(each) >= LEAST_POINTS]
+
+
+def _without_unseen_segments(trial: Trial) -> Trial:
     """A small segment that no view bears out has only followed noise. The population's shape is a better guess."""
     for joint in trial.state.prior.small_joints:
-        supports = [seen.support[joint.shares[seen.contour.vertices] > 0.5] for seen in trial.observations]
-        if max((each.mean() for each in supports if len(each) >= LEAST_POINTS), default=1) < UNSEEN_SUPPORT:
+        if max(_supports(trial, joint), default=1) < UNSEEN_SUPPORT:
             fit, rest = trial.fit, joint.shares < 0.02
             for _ in range(3):
                 pulls = all_pulls(fit, SETTLING[-1])

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
 
+from spssm.fitting.ends import KNOB_MM, from_tip, towards
 from spssm.fitting.views.contours import grazing_edges
 from spssm.fitting.views.edges import as_complex
-from spssm.fitting.ends import KNOB_MM, from_tip, towards
 from spssm.fitting.views.evidence import ViewEvidence
 from spssm.fitting.views.shafts import Axis, direction_index
 from spssm.rigid import make_pose, transform_points, turn_about, unit

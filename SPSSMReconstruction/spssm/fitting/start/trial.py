@@ -7,14 +7,14 @@ from functools import cached_property
 import numpy as np
 
 from spssm.fitting.ends import ENDS, KNOB_MM, from_tip
-from spssm.fitting.views.evidence import ViewEvidence
+from spssm.fitting.shapes.prior import COARSE, ShapePrior
 from spssm.fitting.solving.fractures import least_fragment
 from spssm.fitting.solving.observation import Observation, observe_all
-from spssm.fitting.shapes.prior import COARSE, ShapePrior
 from spssm.fitting.solving.problem import Fit
 from spssm.fitting.solving.refinement import JUDGING
 from spssm.fitting.solving.solver import BoneState, Placement
 from spssm.fitting.start.templates import EndTemplate
+from spssm.fitting.views.evidence import ViewEvidence
 from spssm.rigid import procrustes
 
 STRAIN_WEIGHT = 0.45

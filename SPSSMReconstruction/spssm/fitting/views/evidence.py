@@ -6,11 +6,11 @@ import numpy as np
 from scipy import ndimage
 
 from spssm.errors import InputError
+from spssm.fitting.parallel import in_parallel
 from spssm.fitting.views.edges import as_complex
 from spssm.fitting.views.exposed import exposed_field
 from spssm.fitting.views.gradients import WORKING_MM, Raster, edge_field, reduced, resized, running_median
 from spssm.fitting.views.outlines import Outline, mask_outline, polyline_outline
-from spssm.fitting.parallel import in_parallel
 from spssm.fitting.views.polarity import brightness_vote
 from spssm.fitting.views.search_maps import SearchMaps
 from spssm.fitting.views.shafts import CELL_MM, DIRECTIONS, OrientedEdges, direction_index, oriented_edges

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
-from spssm.fitting.views.gradients import Raster, resized
 from spssm.fitting.ranking import best_unlike
+from spssm.fitting.views.gradients import Raster, resized
 from spssm.imaging.camera import Camera
 from spssm.rigid import unit
 

@@ -5,12 +5,10 @@ from itertools import combinations
 import numpy as np
 
 from spssm.errors import InputError
-from spssm.imaging.camera import nearest_point
+from spssm.imaging.camera import LEAST_DEPTH_MM, nearest_point
 from spssm.imaging.study import Study, View
 
 FIELD_LIMITS_MM = (20, 2000)
-LEAST_DEPTH_MM = 200.0
-"""From source to bone. A mini C-arm has more millimetres than this, and no device has as many centimetres."""
 
 
 def central_ray(view: View) -> np.ndarray:

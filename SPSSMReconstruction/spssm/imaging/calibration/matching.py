@@ -17,6 +17,7 @@ from spssm.imaging.distortion import Distortion
 from spssm.imaging.radiograph import Run, check_total_pixels, image_files
 
 MAX_SHOTS = 64
+PICTURE_SUFFIX = "-residuals.png"
 
 
 @dataclass(eq=False)
@@ -111,6 +112,8 @@ class Matcher:
 def read_shots(paths: Sequence[Path | str], frames: Sequence[int] | None = None) -> list[Shot]:
     """The images, named by their stems. With `frames`, a folder is one run."""
     files = [file for path in paths for file in ([Path(path)] if frames else image_files(path))]
+    # An earlier calibration may have left its pictures among the shots.
+    files = [file for file in files if not file.name.endswith(PICTURE_SUFFIX)]
     if len(files) > MAX_SHOTS:
         raise InputError(f"a calibration takes at most {MAX_SHOTS} images, not {len(files)}")
     names = [shot_name(file) for file in files]

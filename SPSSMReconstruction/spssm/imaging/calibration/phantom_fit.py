@@ -11,7 +11,7 @@ from spssm.imaging.calibration.adjustment import Adjustment, Deviations, adjust
 from spssm.imaging.calibration.intrinsics import Intrinsics
 from spssm.imaging.calibration.matching import Matcher, Shot, found
 from spssm.imaging.calibration.projective import apply_map, fit_maps, nearest_matches
-from spssm.imaging.camera import Camera
+from spssm.imaging.camera import LEAST_DEPTH_MM, Camera
 from spssm.progress import Progress, silent
 from spssm.rigid import procrustes
 
@@ -19,8 +19,7 @@ MAX_SOURCE_SD = 0.05
 """As a fraction of its distance."""
 MAX_NOISE = 0.0015
 """In image widths."""
-SOURCE_DISTANCES_MM = (300, 5000)
-"""The least is more than any device has in cm."""
+SOURCE_DISTANCES_MM = (LEAST_DEPTH_MM, 5000)
 MAX_PLATE_SIGHTINGS = 30_000
 """Beads times shots, since the shots of a flat phantom are fitted together."""
 BEADS_FOR_DISTORTION = 20

@@ -12,7 +12,7 @@ from PIL import Image, ImageDraw, ImageFont
 from spssm.errors import InputError
 from spssm.imaging.calibration.grid import GridCalibration
 from spssm.imaging.calibration.intrinsics import CALIBRATION_VERSION
-from spssm.imaging.calibration.matching import Shot, found
+from spssm.imaging.calibration.matching import PICTURE_SUFFIX, Shot, found
 from spssm.imaging.calibration.phantom_fit import Calibration
 from spssm.imaging.camera_files import is_own_camera
 from spssm.imaging.radiograph import write_png
@@ -31,7 +31,7 @@ def write_calibrations(
     with staged_folder(folder) as scratch:
         for each in calibrations:
             write_json(scratch / f"{each.shot.name}.json", calibration_json(each))
-            write_png(scratch / f"{each.shot.name}-residuals.png", residual_picture(each))
+            write_png(scratch / f"{each.shot.name}{PICTURE_SUFFIX}", residual_picture(each))
 
 
 def calibration_json(calibration: Calibration | GridCalibration) -> dict[str, Any]:
@@ -116,7 +116,7 @@ def _digest(shot: Shot) -> str:
 
 def _check_replaceable(folder: Path, shot: Shot, replace: bool) -> None:
     """The same shot may be calibrated again. Studies may still name the calibration of another."""
-    file, picture = folder / f"{shot.name}.json", folder / f"{shot.name}-residuals.png"
+    file, picture = folder / f"{shot.name}.json", folder / f"{shot.name}{PICTURE_SUFFIX}"
     if file.exists() or picture.exists():
         earlier = json_or_empty(file)
         if file.exists() and "rms_px" not in earlier:
