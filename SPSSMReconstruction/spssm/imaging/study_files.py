@@ -92,7 +92,7 @@ def named_files(path: Path) -> list[Path]:
     content = read_json(path, "study")
     with _located(str(path)):
         names = list(_per_bone(content, "opposite", str).values())
-        for entry in content["views"]:
+        for entry in content.get("views", ()):
             names += [entry[key] for key in ("image", "camera") if key in entry]
             names += _per_bone(entry, "masks", str).values()
             names += [shape["mask"] for shape in entry.get("ignore") or () if "mask" in shape]
