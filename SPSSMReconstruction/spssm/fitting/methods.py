@@ -51,7 +51,7 @@ def _pulls(fit: Fit, stage: Stage) -> list[tuple[str, Pulls]]:
 def _shading_steps(fit: Fit) -> int:
     """The tibia has hollows that no contour shows, which take longer to carve. Masks leave less to be found."""
     masked = all(sighting.bone in sighting.view.coverage for sighting in fit.sightings())
-    return 6 if "tibia" in fit.bones else 3 if masked else 5
+    return 6 if "tibia" in fit.bones else 2 if masked else 5
 
 
 def _outline_fit(fit: Fit, watch: Watcher, partitioned: bool) -> Fit:

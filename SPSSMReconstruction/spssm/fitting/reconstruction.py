@@ -9,7 +9,6 @@ from spssm.fitting.choices import ModelChoice, PartitionChoice, bone_priors
 from spssm.fitting.methods import method_named
 from spssm.fitting.published.limits import refuse_unsuited
 from spssm.fitting.result import BoneResult, Reconstruction, ViewResult
-from spssm.fitting.shapes.prior import FINE
 from spssm.fitting.sides import side_reasons
 from spssm.fitting.solving.fractures import break_notes, break_reasons, fragment_reaches, ring_at
 from spssm.fitting.solving.problem import Fit
@@ -62,8 +61,7 @@ def reconstruct(
 
     with ThreadPool(1) as helper:
         for prior in priors.values() if not chosen.published else ():
-            # The finer bases are built while the search runs.
-            helper.apply_async(prior.count, [FINE])
+            helper.apply_async(prior.prepare)
         trials = find_bones(given, priors, views)
         side_check = helper.apply_async(side_reasons, (trials, given.side))
         start = joined(trials, priors, views)

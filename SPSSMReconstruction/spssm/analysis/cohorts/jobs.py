@@ -141,7 +141,7 @@ def _dask_client(address: str) -> Any:
     try:
         from distributed import Client
     except ImportError as error:
-        raise InputError('a scheduler needs Dask: pip install "spssm[dask]"') from error
+        raise InputError("a scheduler needs Dask: pip install distributed") from error
     try:
         return Client(address, timeout=10, set_as_default=False)
     except (OSError, ValueError) as error:

@@ -10,6 +10,7 @@ from scipy.sparse import csr_array
 
 from spssm.fitting.shapes.joints import Joint, partition_joints, turned
 from spssm.fitting.shapes.residual_field import gaussian_basis, sparse_gaussian_basis
+from spssm.imaging.mesh_projector import spongy_core
 from spssm.shape.model import ShapeModel, other_side
 from spssm.shape.partition import Partition
 from spssm.shape.surface import Surface
@@ -152,6 +153,17 @@ class ShapePrior:
         return sparse_gaussian_basis(
             np.hstack([self.stretched, 1.5 * width * self.normals]), width, deviation * self.variability
         )
+
+    @cached_property
+    def cortex(self) -> tuple[np.ndarray, np.ndarray]:
+        """Its usual thickness (V,) in mm, and a basis (V, M) for the logarithm of a bone's own against that."""
+        mean, places = self.model.mean, np.hstack([self.mean, 8 * self.normals])
+        usual = np.linalg.norm(spongy_core(mean).vertices - mean.vertices, axis=1).astype(np.float32)
+        return usual, np.hstack([gaussian_basis(self.mean, 25, 0.5), gaussian_basis(places, 18, 0.15)])
+
+    def prepare(self) -> None:
+        """Build now what only the last steps need."""
+        _ = self.medium, self.fine, self.cortex
 
     @cached_property
     def normals(self) -> np.ndarray:

@@ -13,12 +13,10 @@ from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, cg
 
 from spssm.fitting.parallel import in_parallel
-from spssm.fitting.shapes.prior import FINE, MEDIUM
-from spssm.fitting.shapes.residual_field import gaussian_basis
+from spssm.fitting.shapes.prior import FINE, MEDIUM, ShapePrior
 from spssm.fitting.solving.problem import Fit, Sighting
 from spssm.fitting.solving.shading import Patch, Shading, Shell, band_pass, cut_patch, linearised
 from spssm.fitting.solving.solver import POSE_STEP, BoneState, NormalEquations, Pulls, motion_rows
-from spssm.imaging.mesh_projector import spongy_core
 from spssm.rigid import transform_points, unit
 from spssm.shape.surface import Surface
 
@@ -30,11 +28,8 @@ STRIDE = 1.5
 class Cortex:
     """Thickness = the usual one · exp(basis · parameters)."""
 
-    def __init__(self, state: BoneState) -> None:
-        mean = state.prior.model.mean
-        self.usual = np.linalg.norm(spongy_core(mean).vertices - mean.vertices, axis=1).astype(np.float32)
-        places = np.hstack([state.prior.mean, 8 * state.prior.normals])
-        self.basis = np.hstack([gaussian_basis(state.prior.mean, 25, 0.5), gaussian_basis(places, 18, 0.15)])
+    def __init__(self, prior: ShapePrior) -> None:
+        self.usual, self.basis = prior.cortex
         self.parameters = np.zeros(self.basis.shape[1], np.float32)
 
     @property
@@ -51,7 +46,7 @@ class Cortex:
 def shaded(fit: Fit, steps: int, pulls: Callable[[Fit], list[tuple[str, Pulls]]]) -> Iterator[Fit]:
     """The fit after each step on its shading and its `pulls`."""
     patches = list(filter(None, in_parallel(partial(cut_patch, fit), fit.sightings())))
-    cortices = dict(zip(fit.bones, in_parallel(Cortex, fit.bones.values()), strict=True))
+    cortices = {bone: Cortex(state.prior) for bone, state in fit.bones.items()}
     fit = fit.at_detail(FINE)
     for step in range(steps):
         fit = _stepped(fit, patches, cortices, pulls(fit), STRIDE if 0 < step < steps - 1 else 1)
