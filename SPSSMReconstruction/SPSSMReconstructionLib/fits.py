@@ -66,7 +66,7 @@ class Fit:
     def is_of(self, side: str, fractured: list[str]) -> bool:
         """Whether it took the patient for this side, and these of its bones for broken."""
         taken = nodes.record(self.node)
-        return taken["side"] == side and set(taken["fractured"]) == set(fractured) & taken["starts"].keys()
+        return taken.get("side") == side and set(taken["fractured"]) == set(fractured) & taken["starts"].keys()
 
     def surface(self, bone: str) -> Surface:
         """In the study's frame, whatever transform the user has put it under."""

@@ -1,6 +1,8 @@
 """The nodes that this module makes. Each has a role, a JSON record, and owners without which it is removed."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -18,6 +20,16 @@ PALETTE_SIZE = 128
 Node: TypeAlias = slicer.vtkMRMLNode
 Scene: TypeAlias = slicer.vtkMRMLScene
 Color = tuple[float, float, float]
+
+
+@contextmanager
+def batched(scene: Scene) -> Iterator[None]:
+    """Slicer's views and lists then catch up once, and not for each node."""
+    scene.StartState(scene.BatchProcessState)
+    try:
+        yield
+    finally:
+        scene.EndState(scene.BatchProcessState)
 
 
 def add_node(scene: Scene, kind: str, name: str, role: str, /, *owners: Node, **entries: Any) -> Node:

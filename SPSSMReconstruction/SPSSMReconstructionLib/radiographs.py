@@ -29,6 +29,8 @@ from SPSSMReconstructionLib.nodes import Color, Node, Scene
 SOURCE = "SPSSMSource"
 BEHIND_MM = 180.0
 """A camera does not say where its detector was, so that is drawn this far behind the anatomy."""
+DEPTH_STEP_MM = 20.0
+"""So that a new camera, which shifts the focus a little, leaves the other views where they are."""
 STAGGER_MM = 2.0
 """No two views share a plane, so a click's position tells which view it was in."""
 
@@ -168,7 +170,7 @@ def add_radiograph(scene: Scene, image: np.ndarray, name: str | None = None, **e
         raise InputError(f"a study has at most {MAX_VIEWS} views")
     _check_image(image)
     side = _stated_side(Path(entries.get("path") or ""))
-    present, study = {view.name for view in views}, views[0].record["study"] if views else uuid.uuid4().hex
+    present, study = {view.name for view in views}, views[0].record.get("study") if views else uuid.uuid4().hex
     name = name or next(f"view {at}" for at in range(1, MAX_VIEWS + 1) if f"view {at}" not in present)
     node = _picture(scene, name, "view", image)
     nodes.update_record(node, **{"moment": 0, "frame": 0, "frames": 1, "study": study, "side": side} | entries)
@@ -224,13 +226,18 @@ def place_detectors(scene: Scene) -> None:
     focus = focus_of(views)
     for number, view in enumerate(views):
         if camera := view.camera:
-            depth = np.clip(camera.depth(focus) + BEHIND_MM, 400, 4000) + STAGGER_MM * number
+            depth = (
+                np.clip(camera.depth(focus) + BEHIND_MM, 400, 4000) // DEPTH_STEP_MM * DEPTH_STEP_MM
+                + STAGGER_MM * number
+            )
             across, down, corner = depth * np.linalg.inv(camera.projection[:, :3]).T
             normal = np.cross(across, down) / np.linalg.norm(across)
             pose = make_pose(np.column_stack([across, down, normal]), camera.source + corner)
         else:
             pose = make_pose(0.3 * np.array([[1, 0, 0], [0, 0, 1], [0, -1, 0]]), (0, 5000 + STAGGER_MM * number, 0))
         if transform := view.node.GetParentTransformNode():
+            if np.array_equal(slicer.util.arrayFromTransformMatrix(transform), frames.flipped_pose(pose)):
+                continue
             frames.set_pose(transform, pose)
         if camera:
             _draw_beam(view, camera)

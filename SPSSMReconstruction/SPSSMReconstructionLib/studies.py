@@ -36,13 +36,14 @@ def clear_study(scene: Scene) -> None:
 def put_study(scene: Scene, study: Study, detail: str) -> None:
     """Replaces the study in the scene. `detail` says where this one is from. Start poses are left to `add_start`."""
     clear_study(scene)
-    for given in study.views:
-        entries = {"moment": given.moment, "segments": given.segments, "notes": study.notes}
-        camera = {"camera": given.camera.to_json(), "origin": "study", "detail": detail}
-        add_radiograph(scene, given.image, given.name, source=detail, **entries, **camera)
-    place_detectors(scene)
-    for view, given in zip(radiographs(scene), study.views, strict=True):
-        marks.write_help(view, given)
+    with nodes.batched(scene):
+        for given in study.views:
+            entries = {"moment": given.moment, "segments": given.segments, "notes": study.notes}
+            camera = {"camera": given.camera.to_json(), "origin": "study", "detail": detail}
+            add_radiograph(scene, given.image, given.name, source=detail, **entries, **camera)
+        place_detectors(scene)
+        for view, given in zip(radiographs(scene), study.views, strict=True):
+            marks.write_help(view, given)
     for bone, file in study.opposite.items():
         set_opposite(scene, bone, file)
 
@@ -56,7 +57,7 @@ def set_opposite(scene: Scene, bone: str, file: Path) -> None:
 
 
 def camera_problem(views: Sequence[Radiograph]) -> str | None:
-    if len({view.record["study"] for view in views}) > 1:
+    if len({view.record.get("study") for view in views}) > 1:
         return "the scene holds the views of two studies: close it, and open one of them"
     if bare := [view.name for view in views if not view.record.get("camera")]:
         return f"no camera yet for {', '.join(bare)}"
@@ -76,7 +77,7 @@ def camera_problem(views: Sequence[Radiograph]) -> str | None:
 
 def side_problem(views: Sequence[Radiograph], side: str) -> str | None:
     for view in views:
-        if (stated := view.record["side"]) not in (None, side):
+        if (stated := view.record.get("side")) not in (None, side):
             return f"the DICOM Laterality of {view.name} is {stated}, but the side chosen is {side}"
     return None
 

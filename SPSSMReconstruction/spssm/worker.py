@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from spssm.errors import REFUSALS, one_line
-from spssm.threads import prefer_one_blas_thread
+from spssm.threads import tune_process
 
 REQUEST = "request"
 WANTED = "wanted"
@@ -52,5 +52,5 @@ def _end_when_unwanted(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    prefer_one_blas_thread()
+    tune_process()
     serve(Path(sys.argv[1]))

@@ -102,7 +102,7 @@ class Workflow(VTKObservationMixin):
             self.logic.showViews()
         except InputError as error:
             self.steps.get(self.chosen.step, self._working).fail(str(error))
-        study = next((view.record["study"] for view in radiographs(self.scene)), None)
+        study = next((view.record.get("study") for view in radiographs(self.scene)), None)
         self._study, previous = study, self._study
         for name, step in self.steps.items():
             if previous not in (None, study):

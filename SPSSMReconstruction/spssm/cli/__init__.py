@@ -5,8 +5,6 @@ Each other module here is a subcommand: its docstring is the help, and it has `a
 """
 
 import argparse
-import atexit
-import gc
 import importlib
 import io
 import pkgutil
@@ -17,7 +15,7 @@ from typing import NoReturn
 
 from spssm import __version__
 from spssm.errors import REFUSALS, one_line
-from spssm.threads import prefer_one_blas_thread
+from spssm.threads import tune_process
 
 BAD_INPUT = 2
 NOT_TRUSTED = 3
@@ -31,10 +29,7 @@ class _OneLineParser(argparse.ArgumentParser):
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    prefer_one_blas_thread()
-    # Importing scipy and VTK makes many objects and no garbage: sweeping them only slows start and exit.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    tune_process()
     if isinstance(sys.stdout, io.TextIOWrapper):
         # On Windows a pipe takes only the local code page, and a path may hold any letter.
         sys.stdout.reconfigure(errors="backslashreplace")
