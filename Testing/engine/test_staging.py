@@ -16,10 +16,12 @@ OLD = {"femur.ply": "old", "tibia.ply": "old", "report.json": "old"}
 NEW = {"femur.ply": "new", "overlay-1.png": "new", "report.json": "new"}
 MOVES = len(OLD) + len(NEW)
 WRITER = f"""
-import sys
+import signal, sys
 from pathlib import Path
 from spssm.staging import scratch_folder, swap_in
 
+# A job that a shell put in the background starts with Ctrl-C ignored.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 moves_left, rename = int(sys.argv[2]), Path.rename
 
 def pausing_rename(source, target):

@@ -38,6 +38,9 @@ def bone_priors(
             spreads = replace(spreads, twist_deg=0.5)
         if bone in study.opposite:
             model, spreads = _about_opposite(model, study.opposite[bone]), spreads.scaled(ASYMMETRY)
+            if bone in study.fractured:
+                # The other leg gives the length more surely than the ragged ends of a break do.
+                spreads = replace(spreads, shaft_length=0.002, size=0.003)
         priors[bone] = ShapePrior(model, replace(own, surface=model.mean), spreads)
     return priors
 
