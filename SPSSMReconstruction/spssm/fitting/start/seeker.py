@@ -1,6 +1,7 @@
 """The search for one bone, or one fragment of it, in the views of one moment."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -44,11 +45,13 @@ class Seeker:
         if len(self.views) < 2 or not self.templates:
             return []
         candidates = swept(list(self.templates.values()), self.views)
-        return (
-            self.reconsidered(self._tried(candidates, MOST_TRIALS, FAR_RIVAL))
-            if thorough
-            else self._tried(candidates, 3)
-        )
+        if not thorough:
+            return self._tried(candidates, 3)
+        trials = self._tried(candidates, MOST_TRIALS, FAR_RIVAL)
+        for pair in _paired_with_best(candidates)[:3]:
+            if trials[0].is_doubtful:
+                trials = ranked([*trials, with_segments_found(Trial(refined(self._begun(pair), TRIAL)))])
+        return self.reconsidered(trials)
 
     def near(self, poses: Mapping[str, Poses], most: int = 3) -> list[Trial]:
         """From rough poses of each end."""
@@ -122,6 +125,19 @@ def _most_varied(views: list[ViewEvidence]) -> list[ViewEvidence]:
         return views
     places = np.array([np.append(view.aim, 200 * np.outer(view.camera.axis, view.camera.axis)) for view in views])
     return [views[index] for index in sorted(spread_points(places, 1.0)[:most])]
+
+
+def _paired_with_best(candidates: Sequence[Candidate]) -> list[tuple[Candidate, ...]]:
+    """A deformed end is often found in its place, but turned wrongly and ranked low. The better end gives the turn."""
+    pairs: list[tuple[Candidate, ...]] = []
+    best = max(candidates, key=lambda each: each.reward, default=None)
+    for other in candidates:
+        if best and other.template is not best.template:
+            turns = other.template.turns(range(0, 360, 15))
+            turn = turns[((other.pose @ turns)[:, :3, 0] @ best.pose[:3, 0]).argmax()]
+            turned = replace(other, poses={index: pose @ turn for index, pose in other.poses.items()})
+            pairs.append((best, turned) if best.template.end == ENDS[0] else (turned, best))
+    return [pair for pair in pairs if _one_bone(*pair)]
 
 
 def _one_bone(proximal: Candidate, distal: Candidate) -> bool:
