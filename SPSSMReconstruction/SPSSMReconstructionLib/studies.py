@@ -52,7 +52,7 @@ def set_opposite(scene: Scene, bone: str, file: Path) -> None:
     """Only its surface is kept, since a file's name and header may name the patient."""
     surface = read_surface(file)
     nodes.remove(scene, nodes.find(scene, "extra", opposite=bone))
-    node = nodes.add_node(scene, "Text", f"opposite {bone}", "extra", opposite=bone)
+    node = nodes.add_node(scene, "Text", f"opposite {bone}", "extra", opposite=bone, suffix=".ply")
     store_bytes(node, file_bytes(lambda path: write_surface(path, surface), "bone.ply"))
 
 
@@ -95,7 +95,7 @@ def gather_study(scene: Scene, side: str, bones: Sequence[str], fractured: Seque
         if model := nodes.find_one(scene, "start model", bone=bone):
             start[bone] = frames.world_pose(model)
         if node := nodes.find_one(scene, "extra", opposite=bone):
-            opposite[bone] = scratch / f"{bone}.ply"
+            opposite[bone] = scratch / f"{bone}{nodes.record(node)['suffix']}"
             opposite[bone].write_bytes(stored_bytes(node))
     broken = tuple(bone for bone in bones if bone in fractured)
     return Study(side, tuple(bones), tuple(map(_view, views)), start, broken, opposite, tuple(dict.fromkeys(notes)))

@@ -95,3 +95,8 @@ def test_a_second_copy_of_a_tested_bone_is_refused(tibias, tmp_path, capsys):
     write_surface(tibias / "copy.ply", random_bone("tibia", 2))
     assert main(["evaluate", str(tibias), "--out", str(tmp_path / "out")]) == 2
     assert "the same bone" in capsys.readouterr().err
+
+
+def test_too_few_bones_are_refused_with_the_number_that_is_needed(tibias, tmp_path, capsys):
+    assert main(["evaluate", str(next(tibias.iterdir())), "--out", str(tmp_path / "out")]) == 2
+    assert "at least 3" in capsys.readouterr().err

@@ -53,8 +53,8 @@ def read_camera(path: Path | str, size: tuple[int, int], conventions: Convention
     """The camera, in mm, of an image of this (width, height). The format is known from the content."""
     conventions = conventions or Conventions()
     text = read_text(path, "camera file").lstrip()
-    own = read_json(path, "camera file") if text.startswith("{") else None
-    rows = [] if text.startswith(("{", "<")) else read_rows(path, "camera file")
+    own = read_json(path, "camera file") if is_own_camera(path) else None
+    rows = [] if own is not None or text.startswith("<") else read_rows(path, "camera file")
     try:
         if conventions.units not in (None, *UNITS_MM):
             raise InputError(f"the unit must be one of {', '.join(UNITS_MM)}, not {conventions.units!r}")

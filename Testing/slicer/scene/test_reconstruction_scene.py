@@ -16,6 +16,7 @@ from spssm.imaging.camera_files import Conventions
 from spssm.imaging.radiograph import read_radiograph, write_png
 from spssm.rigid import transform_points, turn_about
 from spssm.shape.distance import surface_error
+from spssm.shape.surface_files import write_surface
 from SPSSMReconstructionLib import cameras, ct_tools, exports, frames, layouts, marks, nodes, studies
 from SPSSMReconstructionLib.arrangement import Showing, arrange
 from SPSSMReconstructionLib.fits import Fit, fits, start_fit
@@ -62,6 +63,16 @@ def test_a_study_comes_back_from_a_saved_scene_as_it_went_in(scene, reopened, kn
     assert np.allclose(back.views[0].outlines["femur"][0], line, atol=1e-3)
     assert np.allclose(back.views[0].landmarks["tibia"]["eminence"], line[0], atol=1e-3)
     assert np.allclose(back.start["femur"], pose)
+
+
+def test_the_opposite_bone_is_saved_with_the_scene_without_its_file_name(scene, reopened, knee, tmp_path):
+    bone, file = knee.truth["femur"].mirrored(), tmp_path / "Surname.ply"
+    write_surface(file, bone)
+    studies.put_study(scene, replace(knee.study, opposite={"femur": file}), "test")
+    fresh = reopened(scene)
+    node = nodes.find_one(fresh, "extra", opposite="femur")
+    assert "Surname" not in node.GetName() + str(nodes.record(node))
+    assert surface_error(read_surface(gathered(fresh, tmp_path).opposite["femur"]), bone) < 0.01
 
 
 @pytest.mark.parametrize("flip", [False, True])

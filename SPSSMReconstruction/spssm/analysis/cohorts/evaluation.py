@@ -30,6 +30,7 @@ from spssm.shape.surface_files import read_surface, surface_paths, write_surface
 from spssm.storage import output_folder
 
 MIN_SURFACES = 3
+TOO_FEW = f"leaving one out needs at least {MIN_SURFACES} usable surfaces, and one of them to test"
 TWIN_MM = 0.25
 """Shapes that differ by less than this along their normals are copies of one bone."""
 FIT_COLUMNS = ("experiment", "condition", "method", "subject", "error_mm", "two_way_error_mm", "trusted", "failure")
@@ -111,10 +112,12 @@ def evaluate(plan: Plan, out: Path, workers: Workers, progress: Progress = silen
 def _prepare(plan: Plan, testable: list[Path], extra: list[Path], work: Path, progress: Progress) -> Answer:
     """Write each tested bone, upright and of the model's side, and the model of all the others."""
     files = testable + extra
+    if len(files) < MIN_SURFACES:
+        raise InputError(TOO_FEW)
     training = training_set(files, plan.label, lambda _, step: progress(0, step))
     candidates = [index for index, each in enumerate(training.used) if Path(each.name) in testable]
     if len(training.used) < MIN_SURFACES or not candidates:
-        raise InputError(f"leaving one out needs at least {MIN_SURFACES} usable surfaces, and one of them to test")
+        raise InputError(TOO_FEW)
     whole = training.model()
     suitable_experiments(whole, plan.experiment)
     # A higher limit adds subjects to those of a lower one, whose fits are then kept.
