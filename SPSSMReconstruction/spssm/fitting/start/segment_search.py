@@ -45,7 +45,7 @@ def with_segments_found(trial: Trial) -> Trial:
 def with_segments_settled(trial: Trial) -> Trial:
     """The last word on small segments, for the trial that won."""
     for _ in range(MOST_ROUNDS):
-        if min(_small_supports(trial), default=1) > SETTLED_SUPPORT:
+        if min(_supports_at_small_joints(trial), default=1) > SETTLED_SUPPORT:
             break
         # A head that is far from its usual place is reached in several hops, with its neck drawn after it.
         further = with_segments_found(Trial(refined(with_segments_found(trial).fit, REACHING)))
@@ -55,20 +55,25 @@ def with_segments_settled(trial: Trial) -> Trial:
     return _without_unseen_segments(trial)
 
 
-def _small_supports(trial: Trial) -> list[float]:
-    return [share for joint in trial.state.prior.small_joints for share in _supports(trial, joint)]
+def _supports_at_small_joints(trial: Trial) -> Iterator[float]:
+    """On both sides, since a head that has been reached may have drawn the trochanter off its edges."""
+    labels = trial.state.prior.partition.labels
+    for joint in trial.state.prior.small_joints:
+        carried = joint.shares > 0.5
+        for part in (carried, np.isin(labels, labels[joint.border]) & ~carried):
+            yield from _supports(trial, part)
 
 
-def _supports(trial: Trial, joint: Joint) -> list[float]:
-    """Of the part that the joint carries, in each view that shows it."""
-    supports = (seen.support[joint.shares[seen.contour.vertices] > 0.5] for seen in trial.observations)
+def _supports(trial: Trial, part: np.ndarray) -> list[float]:
+    """Of the vertices `part` (V,), in each view that shows them."""
+    supports = (seen.support[part[seen.contour.vertices]] for seen in trial.observations)
     return [float(each.mean()) for each in supports if len(each) >= LEAST_POINTS]
 
 
 def _without_unseen_segments(trial: Trial) -> Trial:
     """A small segment that no view bears out has only followed noise. The population's shape is a better guess."""
     for joint in trial.state.prior.small_joints:
-        if max(_supports(trial, joint), default=1) < UNSEEN_SUPPORT:
+        if max(_supports(trial, joint.shares > 0.5), default=1) < UNSEEN_SUPPORT:
             fit, rest = trial.fit, joint.shares < 0.02
             for _ in range(3):
                 pulls = all_pulls(fit, SETTLING[-1])
