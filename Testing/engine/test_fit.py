@@ -192,8 +192,9 @@ def test_a_bone_that_is_called_broken_but_shows_no_break_is_written_and_not_trus
     assert "no break shows in the femur" in " ".join(write_results(result, tmp_path)["reasons"])
 
 
-def test_a_head_far_below_its_usual_place_is_reached():
-    example = femur_example(partial(with_coxa_vara, degrees=25.0), subject="llp03")
+@pytest.mark.parametrize(("subject", "degrees"), [("llp03", 25.0), ("llp05", 35.0)])
+def test_a_head_far_below_its_usual_place_is_reached_and_leaves_the_trochanter_in_its_own(subject, degrees):
+    example = femur_example(partial(with_coxa_vara, degrees=degrees), subject=subject)
     truth = example.truth["femur"]
     head = example.models["femur"].landmark("head_centre", truth.vertices)
     assert surface_error(fitted(example).bones["femur"].surface, truth, (head, 50)) < 2
