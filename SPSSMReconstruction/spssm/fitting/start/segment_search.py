@@ -10,7 +10,6 @@ from itertools import product
 import numpy as np
 from scipy import ndimage
 
-from spssm.fitting.shapes.joints import Joint
 from spssm.fitting.shapes.prior import COARSE
 from spssm.fitting.solving.observation import Stage
 from spssm.fitting.solving.problem import Anchor, Fit, Sighting
